@@ -1,0 +1,1 @@
+//! The nvstore command line.

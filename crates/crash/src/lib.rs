@@ -1,0 +1,1 @@
+//! A conformance suite and a crash explorer for any nvstore engine.

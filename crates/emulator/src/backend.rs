@@ -1,0 +1,73 @@
+//! What a directory must offer for regions and files to be built on it.
+
+use crate::cpu::Flush;
+use crate::{Access, Medium, Result, Site};
+
+/// Whether a name must already exist.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Open {
+    Existing,
+    /// Made if missing, emptied if not.
+    Empty,
+}
+
+pub(crate) trait Directory: Send + Sync {
+    fn medium(&self) -> Medium;
+    fn file(&self, name: &str, open: Open, access: Access) -> Result<Box<dyn RawFile>>;
+    fn memory(&self, name: &str, open: Open, access: Access) -> Result<(Box<dyn Memory>, Medium)>;
+    fn volatile(&self) -> Result<Box<dyn Memory>>;
+    fn list(&self) -> Result<Vec<String>>;
+    fn rename(&self, from: &str, to: &str) -> Result<()>;
+    fn remove(&self, name: &str) -> Result<()>;
+    fn sync(&self, site: Site) -> Result<()>;
+    fn entropy(&self) -> u64;
+}
+
+pub(crate) trait RawFile: Send + Sync {
+    fn len(&self) -> Result<u64>;
+    fn read(&self, offset: u64, into: &mut [u8]) -> Result<()>;
+    fn write(&mut self, offset: u64, bytes: &[u8], site: Site) -> Result<()>;
+    /// Shortens the file, or lengthens it with zeros whose blocks are allocated.
+    fn resize(&mut self, len: u64) -> Result<()>;
+    fn sync(&mut self, site: Site) -> Result<()>;
+}
+
+/// Whether a store goes through the cache.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Store {
+    Cached,
+    NonTemporal,
+}
+
+/// How a region's stores reach its memory.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Route {
+    /// Processor stores, made durable by this instruction and a fence.
+    Direct(Flush),
+    /// Processor stores that need not last.
+    Volatile,
+    /// Through [`Memory::write`], [`Memory::flush`] and [`Memory::fence`].
+    Indirect,
+}
+
+/// The bytes behind a region.
+///
+/// # Safety
+/// `span` gives a 16-byte-aligned address and a length that stay readable, and unless the route
+/// is `Indirect` writable, until the next `&mut` call. Nothing else in the process changes them.
+pub(crate) unsafe trait Memory: Send + Sync {
+    fn span(&self) -> (*mut u8, usize);
+    fn route(&self) -> Route;
+    fn resize(&mut self, len: usize) -> Result<()>;
+    /// Makes the length durable.
+    fn sync_len(&mut self, _site: Site) -> Result<()> {
+        Ok(())
+    }
+    fn write(&mut self, _offset: usize, _bytes: &[u8], _store: Store, _site: Site) -> Result<()> {
+        Ok(())
+    }
+    fn flush(&mut self, _offset: usize, _len: usize, _site: Site) {}
+    fn fence(&mut self, _site: Site) -> Result<()> {
+        Ok(())
+    }
+}

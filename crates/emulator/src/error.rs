@@ -1,0 +1,71 @@
+//! The one error type of every layer.
+
+use std::io;
+
+/// What can go wrong in a store.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The write needs space that the store's maximum size or the disk does not allow. Nothing
+    /// changed, and reads and deletes still work.
+    #[error("the store is full: it has reached its maximum size, or the disk has no room")]
+    Full,
+    /// Another process, or another handle in this one, has the store open.
+    #[error("the store is locked: it is open elsewhere")]
+    Locked,
+    /// Stored bytes fail their checksum or make no sense. The text says which.
+    #[error("the store is damaged: {0}")]
+    Corrupt(String),
+    /// A key or value is past its limit.
+    #[error("{what} of {size} bytes is over the limit of {limit}")]
+    TooLarge {
+        /// What was too large.
+        what: &'static str,
+        /// Its size in bytes.
+        size: u64,
+        /// The most that is allowed.
+        limit: u64,
+    },
+    /// An argument or option cannot be right. The text names it.
+    #[error("{0}")]
+    Invalid(String),
+    /// The engine or medium cannot do this.
+    #[error("{0} is not supported")]
+    Unsupported(String),
+    /// A write to a store that was opened for reading.
+    #[error("the store is open for reading only")]
+    ReadOnly,
+    /// An earlier write or sync failed, so what is durable is unknown until the store is reopened.
+    #[error("an earlier write or sync failed; reopen the store before writing again")]
+    Poisoned,
+    /// The operating system refused.
+    #[error("cannot {action}: {cause}")]
+    Io {
+        /// What was being done, and to which file.
+        action: String,
+        /// The system's answer.
+        cause: io::Error,
+    },
+}
+
+/// A result whose error is [`Error`] unless stated.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+impl Error {
+    /// Damage, described by `what`.
+    #[cold]
+    pub fn corrupt(what: impl std::fmt::Display) -> Self {
+        Self::Corrupt(what.to_string())
+    }
+
+    /// A failed system call, or [`Error::Full`] if it failed for lack of space.
+    #[cold]
+    pub fn io(action: impl std::fmt::Display, cause: impl Into<io::Error>) -> Self {
+        use io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
+        let cause = cause.into();
+        match cause.kind() {
+            StorageFull | QuotaExceeded | FileTooLarge => Self::Full,
+            _ => Self::Io { action: action.to_string(), cause },
+        }
+    }
+}

@@ -1,0 +1,38 @@
+//! The one layer through which an engine reads, writes, flushes and fences.
+//!
+//! A [`Storage`] is a directory on some [`Medium`]. It hands out [`Region`]s (byte-addressable
+//! memory) and [`File`]s. With nothing attached they are a bare mapping and a bare file. With a
+//! [`Probe`] attached, the same calls are counted and slowed to a device's [`Profile`].
+
+#![allow(unsafe_code)]
+
+mod backend;
+mod cpu;
+mod error;
+mod file;
+mod medium;
+mod model;
+mod os;
+mod region;
+mod storage;
+mod words;
+
+pub use error::{Error, Result};
+pub use file::File;
+pub use medium::Medium;
+pub use model::{
+    Calibration, Counts, Hierarchy, PAPER_DRAM_NS, Probe, Profile, calibrate, calibrate_host,
+};
+pub use os::{Room, available_memory, room};
+pub use region::Region;
+pub use storage::{Access, Storage};
+pub use words::Words;
+
+/// Bytes in a cache line: the unit of flushes, loads and stores.
+pub const LINE: usize = 64;
+
+/// Bytes in a disk sector: the unit in which an unsynced file write can tear.
+pub const SECTOR: usize = 512;
+
+/// The place in an engine's source that asked for a write, flush, fence or sync.
+pub type Site = &'static std::panic::Location<'static>;

@@ -1,0 +1,17 @@
+//! The device model: a write-back cache in front of a device with a latency and a bandwidth.
+//!
+//! A miss is a *load* and a write-back a *store*, both in 64-byte lines. Lines are named by
+//! region and offset, never by address, so one sequence of calls always gives the same counts.
+
+mod cache;
+mod calibrate;
+mod device;
+mod probe;
+mod profile;
+
+pub use calibrate::{Calibration, calibrate, calibrate_host};
+pub(crate) use device::Action;
+pub use device::{Counts, Hierarchy};
+pub use probe::Probe;
+pub(crate) use probe::Tap;
+pub use profile::{PAPER_DRAM_NS, Profile};

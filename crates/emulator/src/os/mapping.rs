@@ -1,0 +1,145 @@
+//! Address space, reserved once and aligned for huge pages.
+//!
+//! This calls `mmap` itself because it needs `MAP_SYNC` and a chosen address.
+
+use std::ffi::c_int;
+use std::io;
+use std::ops::Range;
+use std::os::fd::{AsRawFd, BorrowedFd};
+
+pub const HUGE_PAGE: usize = 2 << 20;
+
+/// Address space costs nothing until it is touched, and this much rarely has to move.
+const USUAL_RESERVATION: u64 = 64 << 30;
+
+/// How to map.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Sharing {
+    /// Stores reach the file.
+    Writable,
+    /// Stores reach the file, whose metadata is durable before a page can be written.
+    Synchronous,
+    /// Only for reading what `pwrite` wrote.
+    ReadOnly,
+    /// Stores stay in this process.
+    Private,
+}
+
+impl Sharing {
+    fn protection_and_flags(self) -> (c_int, c_int) {
+        let writable = libc::PROT_READ | libc::PROT_WRITE;
+        match self {
+            // Without `MAP_SHARED_VALIDATE`, filesystems accept `MAP_SYNC` and ignore it.
+            #[cfg(target_os = "linux")]
+            Self::Synchronous => (writable, libc::MAP_SHARED_VALIDATE | libc::MAP_SYNC),
+            Self::ReadOnly => (libc::PROT_READ, libc::MAP_SHARED),
+            Self::Private => (writable, libc::MAP_PRIVATE | libc::MAP_NORESERVE),
+            _ => (writable, libc::MAP_SHARED),
+        }
+    }
+}
+
+/// A mapping that may be longer than its file. Only bytes inside the file may be touched.
+pub struct Mapping {
+    reserved: Range<usize>,
+    base: *mut u8,
+    capacity: usize,
+}
+
+// SAFETY: a mapping belongs to the process, not to a thread.
+unsafe impl Send for Mapping {}
+// SAFETY: shared references give out only the address.
+unsafe impl Sync for Mapping {}
+
+impl Mapping {
+    /// Maps at least `len` bytes, with as much room to grow as the address space allows.
+    pub fn growable(file: Option<BorrowedFd>, len: usize, sharing: Sharing) -> io::Result<Self> {
+        let least =
+            len.max(1).checked_next_multiple_of(HUGE_PAGE).ok_or(io::ErrorKind::OutOfMemory)?;
+        let usual = usize::try_from(USUAL_RESERVATION).unwrap_or(0);
+        let mut capacity = least.checked_mul(4).unwrap_or(least).max(usual);
+        loop {
+            match Self::exact(file, capacity, HUGE_PAGE, sharing) {
+                // Strict overcommit, or a limit on address space.
+                Err(error) if error.kind() == io::ErrorKind::OutOfMemory && capacity > least => {
+                    capacity = (capacity / 16).next_multiple_of(HUGE_PAGE).max(least);
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
+    /// Maps `capacity` bytes of `file`, or of zeros, at a multiple of `align`.
+    pub fn exact(
+        file: Option<BorrowedFd>,
+        capacity: usize,
+        align: usize,
+        sharing: Sharing,
+    ) -> io::Result<Self> {
+        let span = capacity.checked_add(align).ok_or(io::ErrorKind::OutOfMemory)?;
+        let hole = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+        // SAFETY: the kernel picks an unused address.
+        let start = unsafe { libc::mmap(std::ptr::null_mut(), span, libc::PROT_NONE, hole, -1, 0) };
+        if start == libc::MAP_FAILED {
+            return Err(io::Error::last_os_error());
+        }
+        let base = start.map_addr(|address| address.next_multiple_of(align));
+        let mapping =
+            Self { reserved: start.addr()..start.addr() + span, base: base.cast(), capacity };
+        let (protection, flags) = sharing.protection_and_flags();
+        let (flags, fd) = match file {
+            Some(file) => (flags, file.as_raw_fd()),
+            None => (flags | libc::MAP_ANONYMOUS, -1),
+        };
+        // SAFETY: this replaces part of the reservation just made, which nothing uses.
+        match unsafe { libc::mmap(base, capacity, protection, flags | libc::MAP_FIXED, fd, 0) } {
+            libc::MAP_FAILED => Err(io::Error::last_os_error()),
+            _ => Ok(mapping),
+        }
+    }
+
+    pub fn base(&self) -> *mut u8 {
+        self.base
+    }
+
+    pub fn capacity(&self) -> usize {
+        self.capacity
+    }
+
+    /// Gives advice about whole pages. The kernel may decline, which costs only speed.
+    pub fn advise(&self, range: Range<usize>, advice: Advice) {
+        let advice = match advice {
+            Advice::Random => libc::MADV_RANDOM,
+            #[cfg(target_os = "linux")]
+            Advice::HugePages => libc::MADV_HUGEPAGE,
+            // MADV_COLLAPSE, which the libc crate defines for glibc only.
+            #[cfg(target_os = "linux")]
+            Advice::Collapse => 25,
+            #[cfg(not(target_os = "linux"))]
+            _ => return,
+        };
+        if !range.is_empty() && range.end <= self.capacity {
+            // SAFETY: the range is inside this mapping, and none of this advice changes bytes.
+            unsafe { libc::madvise(self.base.add(range.start).cast(), range.len(), advice) };
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Advice {
+    /// Do not read ahead.
+    Random,
+    /// Use huge pages for later faults.
+    HugePages,
+    /// Turn what is there into huge pages now, whatever the system's default.
+    Collapse,
+}
+
+impl Drop for Mapping {
+    fn drop(&mut self) {
+        // SAFETY: the range is this mapping's own, and its borrows have ended.
+        unsafe {
+            libc::munmap(self.base.with_addr(self.reserved.start).cast(), self.reserved.len())
+        };
+    }
+}

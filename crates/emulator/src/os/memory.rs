@@ -1,0 +1,194 @@
+//! The memory behind regions: a mapped file, a DAX device, or anonymous pages.
+
+use super::detect::DaxDevice;
+use super::file::OsFile;
+use super::mapping::{Advice, HUGE_PAGE, Mapping, Sharing};
+use crate::backend::{Memory, RawFile, Route, Store};
+use crate::cpu::{self, Flush};
+use crate::{Access, Error, Medium, Result, Site};
+use std::os::fd::AsFd;
+
+/// How stores to a medium become durable on this processor.
+fn route_for(medium: Medium) -> Route {
+    match (medium, cpu::best_flush()) {
+        (Medium::Disk, _) | (_, None) => Route::Indirect,
+        (Medium::Dax { eadr: true } | Medium::DeviceDax { eadr: true }, _) => {
+            Route::Direct(Flush::Nothing)
+        }
+        (_, Some(flush)) => Route::Direct(flush),
+    }
+}
+
+pub struct MappedFile {
+    mapping: Mapping,
+    len: usize,
+    route: Route,
+    file: OsFile,
+}
+
+impl MappedFile {
+    pub fn new(file: OsFile, access: Access) -> Result<Self> {
+        let route = match access {
+            Access::ReadOnly => Route::Volatile,
+            Access::ReadWrite => route_for(file.medium),
+        };
+        let len = usize::try_from(file.len()?).map_err(|_| Error::Full)?;
+        let mapping = Self::map(&file, len, route)?;
+        let mapped = Self { mapping, len, route, file };
+        if matches!(route, Route::Direct(_)) {
+            mapped.fill_holes()?;
+        }
+        Ok(mapped)
+    }
+
+    fn map(file: &OsFile, len: usize, route: Route) -> Result<Mapping> {
+        let sharing = match (route, file.medium) {
+            (Route::Volatile, _) => Sharing::Private,
+            (Route::Indirect, _) => Sharing::ReadOnly,
+            (_, Medium::Dax { .. }) => Sharing::Synchronous,
+            _ => Sharing::Writable,
+        };
+        let mapping = Mapping::growable(Some(file.handle.as_fd()), len, sharing)
+            .map_err(|cause| file.failed("map", cause))?;
+        if file.medium == Medium::Disk {
+            mapping.advise(0..mapping.capacity(), Advice::Random);
+        }
+        Ok(mapping)
+    }
+
+    /// A sparse copy of a store has holes, and a store to one on a full disk would be SIGBUS.
+    fn fill_holes(&self) -> Result<()> {
+        use std::os::unix::fs::MetadataExt;
+        let stat =
+            self.file.handle.metadata().map_err(|cause| self.file.failed("inspect", cause))?;
+        if stat.blocks() * 512 < stat.len() { self.file.allocate(0..stat.len()) } else { Ok(()) }
+    }
+
+    fn grow(&mut self, len: usize) -> Result<()> {
+        if len > self.mapping.capacity() {
+            self.mapping = Self::map(&self.file, len, self.route)?;
+        }
+        if self.file.medium == Medium::Tmpfs {
+            // One small page seeds each huge page. Collapsing then zeroes the rest in one go,
+            // which is much cheaper than allocating small pages and copying them.
+            self.file.set_len(len as u64)?;
+            let whole = self.len / HUGE_PAGE * HUGE_PAGE..len / HUGE_PAGE * HUGE_PAGE;
+            for seed in whole.clone().step_by(HUGE_PAGE) {
+                self.file.allocate(seed as u64..seed as u64 + 1)?;
+            }
+            self.mapping.advise(whole, Advice::Collapse);
+        }
+        self.file.allocate(self.len as u64..len as u64)
+    }
+}
+
+// SAFETY: the first `len` bytes of the mapping are inside the file and have their blocks. The
+// store's lock keeps other writers out.
+unsafe impl Memory for MappedFile {
+    fn span(&self) -> (*mut u8, usize) {
+        (self.mapping.base(), self.len)
+    }
+
+    fn route(&self) -> Route {
+        self.route
+    }
+
+    fn resize(&mut self, len: usize) -> Result<()> {
+        if len <= self.len {
+            self.file.set_len(len as u64)?;
+        } else if let Err(error) = self.grow(len) {
+            return self.file.set_len(self.len as u64).and(Err(error));
+        }
+        self.len = len;
+        Ok(())
+    }
+
+    fn sync_len(&mut self, site: Site) -> Result<()> {
+        self.file.sync(site)
+    }
+
+    fn write(&mut self, offset: usize, bytes: &[u8], _: Store, site: Site) -> Result<()> {
+        self.file.write(offset as u64, bytes, site)
+    }
+
+    fn fence(&mut self, site: Site) -> Result<()> {
+        self.file.sync(site)
+    }
+}
+
+/// A whole DAX device. It has no read, write or sync, and refuses private mappings.
+pub struct MappedDevice {
+    mapping: Mapping,
+    route: Route,
+}
+
+impl MappedDevice {
+    pub fn new(file: &OsFile, device: DaxDevice, access: Access) -> Result<Self> {
+        let route = route_for(file.medium);
+        if route == Route::Indirect {
+            return Err(Error::Unsupported("device DAX on a processor other than x86-64".into()));
+        }
+        if access == Access::ReadOnly {
+            return Err(Error::Unsupported("opening device DAX read-only".into()));
+        }
+        let align = device.align.max(HUGE_PAGE);
+        Mapping::exact(Some(file.handle.as_fd()), device.size, align, Sharing::Writable)
+            .map(|mapping| Self { mapping, route })
+            .map_err(|cause| file.failed("map", cause))
+    }
+}
+
+// SAFETY: the whole device is mapped writable for as long as `self` lives.
+unsafe impl Memory for MappedDevice {
+    fn span(&self) -> (*mut u8, usize) {
+        (self.mapping.base(), self.mapping.capacity())
+    }
+
+    fn route(&self) -> Route {
+        self.route
+    }
+
+    fn resize(&mut self, len: usize) -> Result<()> {
+        if len <= self.mapping.capacity() { Ok(()) } else { Err(Error::Full) }
+    }
+}
+
+/// Private zeroed pages.
+pub struct Anonymous {
+    mapping: Mapping,
+    len: usize,
+}
+
+impl Anonymous {
+    pub fn new(len: usize) -> Result<Self> {
+        let mapping = Mapping::growable(None, len, Sharing::Private)
+            .map_err(|cause| Error::io(format_args!("reserve {len} bytes of memory"), cause))?;
+        Ok(Self { mapping, len })
+    }
+}
+
+// SAFETY: the mapping is private, writable and at least `len` bytes long.
+unsafe impl Memory for Anonymous {
+    fn span(&self) -> (*mut u8, usize) {
+        (self.mapping.base(), self.len)
+    }
+
+    fn route(&self) -> Route {
+        Route::Volatile
+    }
+
+    fn resize(&mut self, len: usize) -> Result<()> {
+        // Moving is also how a shorter region gives its pages back and regrows zeroed.
+        if len > self.mapping.capacity() || len < self.len {
+            let moved = Self::new(len)?;
+            let kept = self.len.min(len);
+            // SAFETY: two distinct mappings, each at least `kept` bytes long.
+            unsafe { moved.mapping.base().copy_from_nonoverlapping(self.mapping.base(), kept) };
+            *self = moved;
+        }
+        self.len = len;
+        // Only whole huge pages, so that a small region stays small.
+        self.mapping.advise(0..len / HUGE_PAGE * HUGE_PAGE, Advice::HugePages);
+        Ok(())
+    }
+}

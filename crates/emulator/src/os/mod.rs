@@ -1,0 +1,11 @@
+//! Regions and files on the operating system's filesystems.
+
+mod detect;
+mod directory;
+mod file;
+mod mapping;
+mod memory;
+mod room;
+
+pub(crate) use directory::OsDirectory;
+pub use room::{Room, available_memory, room};

@@ -1,0 +1,202 @@
+//! Byte-addressable memory, persistent or volatile.
+
+use crate::backend::{Memory, Route, Store};
+use crate::cpu::{self, STREAM_UNIT};
+use crate::model::{Action, Tap};
+use crate::storage::WriteGate;
+use crate::{Error, LINE, Medium, Result, Site};
+use std::panic::Location;
+
+/// Bounds-checked memory. A write is durable once it has been flushed (or was non-temporal) and
+/// the same thread has fenced; until then any part of it may or may not survive a crash.
+///
+/// An access out of bounds is [`Error::Corrupt`], since offsets come from stored pointers.
+pub struct Region {
+    base: *mut u8,
+    len: usize,
+    route: Route,
+    tap: Option<Tap>,
+    memory: Box<dyn Memory>,
+    medium: Option<Medium>,
+    gate: WriteGate,
+}
+
+// SAFETY: `base` points into `memory`, which is `Send` and which the region owns.
+unsafe impl Send for Region {}
+// SAFETY: the bytes change only through `&mut self`.
+unsafe impl Sync for Region {}
+
+impl Region {
+    pub(crate) fn new(
+        memory: Box<dyn Memory>,
+        medium: Option<Medium>,
+        gate: WriteGate,
+        tap: Option<Tap>,
+    ) -> Self {
+        let (base, len) = memory.span();
+        Self { base, len, route: memory.route(), tap, memory, medium, gate }
+    }
+
+    /// The length in bytes.
+    #[inline]
+    pub fn len(&self) -> u64 {
+        self.len as u64
+    }
+
+    /// Whether the length is zero.
+    pub fn is_empty(&self) -> bool {
+        self.len == 0
+    }
+
+    /// The medium under the region, or `None` if it is volatile.
+    #[inline]
+    pub fn medium(&self) -> Option<Medium> {
+        self.medium
+    }
+
+    /// Changes the length, durably. New bytes are zero and their space is allocated, so a full
+    /// disk is [`Error::Full`] here and never a signal later. A DAX device keeps its own length.
+    #[track_caller]
+    pub fn resize(&mut self, len: u64) -> Result<()> {
+        let persistent = self.medium.is_some();
+        if persistent {
+            self.gate.pass()?;
+        }
+        let outcome = self.memory.resize(usize::try_from(len).map_err(|_| Error::Full)?);
+        (self.base, self.len) = self.memory.span();
+        outcome?;
+        let site = Location::caller();
+        if persistent { self.gate.sync(|| self.memory.sync_len(site)) } else { Ok(()) }
+    }
+
+    /// Borrows `len` bytes.
+    #[inline]
+    pub fn read(&self, offset: u64, len: usize) -> Result<&[u8]> {
+        let start = self.locate(offset, len)?;
+        if let Some(tap) = &self.tap {
+            tap.charge(Action::Read, offset, len, || self.prefetch(offset, len));
+        }
+        // SAFETY: the range is inside the span, and cannot change while `self` is borrowed.
+        Ok(unsafe { std::slice::from_raw_parts(self.base.add(start), len) })
+    }
+
+    /// Hints that these bytes will be read soon. The device model does not see hints.
+    #[inline]
+    pub fn prefetch(&self, offset: u64, len: usize) {
+        for line in lines(offset as usize, len) {
+            cpu::prefetch(self.base.wrapping_add(line));
+        }
+    }
+
+    /// Borrows bytes of a volatile region to change them in place. All count as written.
+    #[inline]
+    pub fn edit(&mut self, offset: u64, len: usize) -> Result<&mut [u8]> {
+        assert!(self.route == Route::Volatile, "a persistent region changes through `write`");
+        let start = self.locate(offset, len)?;
+        if let Some(tap) = &self.tap {
+            tap.charge(Action::Write, offset, len, || self.prefetch(offset, len));
+        }
+        // SAFETY: the range is inside the span, which is writable and borrowed exclusively.
+        Ok(unsafe { std::slice::from_raw_parts_mut(self.base.add(start), len) })
+    }
+
+    /// Stores `bytes` through the cache.
+    #[inline]
+    #[track_caller]
+    pub fn write(&mut self, offset: u64, bytes: &[u8]) -> Result<()> {
+        self.store(offset, bytes, Store::Cached, Location::caller())
+    }
+
+    /// Stores `bytes` around the cache, so that they need a fence but no flush. Do not read them
+    /// before that fence. Fastest when offset and length are multiples of 16.
+    #[inline]
+    #[track_caller]
+    pub fn write_nt(&mut self, offset: u64, bytes: &[u8]) -> Result<()> {
+        if (offset as usize | bytes.len()).is_multiple_of(STREAM_UNIT) {
+            return self.store(offset, bytes, Store::NonTemporal, Location::caller());
+        }
+        self.write(offset, bytes)?;
+        self.flush(offset, bytes.len())
+    }
+
+    /// Starts writing back the lines that hold these bytes. The next fence waits for them.
+    #[inline]
+    #[track_caller]
+    pub fn flush(&mut self, offset: u64, len: usize) -> Result<()> {
+        let (start, site) = (self.locate(offset, len)?, Location::caller());
+        let flush = || match self.route {
+            Route::Direct(how) => {
+                for line in lines(start, len) {
+                    // SAFETY: direct routes are page-aligned mappings, so the line is mapped.
+                    unsafe { cpu::flush_line(how, self.base.add(line)) }
+                }
+            }
+            Route::Volatile => {}
+            Route::Indirect => self.memory.flush(start, len, site),
+        };
+        Tap::around(self.tap.as_ref(), Action::Flush, offset, len, flush);
+        Ok(())
+    }
+
+    /// Waits until this thread's flushes and non-temporal writes are durable.
+    #[inline]
+    #[track_caller]
+    pub fn fence(&mut self) -> Result<()> {
+        let site = Location::caller();
+        let mut fence = || match self.route {
+            Route::Indirect => self.gate.sync(|| self.memory.fence(site)),
+            Route::Direct(_) | Route::Volatile => {
+                cpu::fence();
+                Ok(())
+            }
+        };
+        match &self.tap {
+            Some(tap) => tap.probe().fence(fence),
+            None => fence(),
+        }
+    }
+
+    #[inline]
+    fn store(&mut self, offset: u64, bytes: &[u8], store: Store, site: Site) -> Result<()> {
+        let start = self.locate(offset, bytes.len())?;
+        let write = || {
+            if self.route == Route::Indirect {
+                self.gate.pass()?;
+                return self.memory.write(start, bytes, store, site);
+            }
+            // SAFETY: the range is inside the writable span, which `bytes` cannot overlap while
+            // `self` is borrowed exclusively. `write_nt` has checked the alignment for streaming.
+            unsafe {
+                let to = self.base.add(start);
+                match store {
+                    Store::Cached => to.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()),
+                    Store::NonTemporal => cpu::stream(to, bytes),
+                }
+            }
+            Ok(())
+        };
+        let action = if store == Store::Cached { Action::Write } else { Action::Stream };
+        Tap::around(self.tap.as_ref(), action, offset, bytes.len(), write)
+    }
+
+    #[inline]
+    fn locate(&self, offset: u64, len: usize) -> Result<usize> {
+        match offset.checked_add(len as u64) {
+            Some(end) if end <= self.len() => Ok(offset as usize),
+            _ => Err(self.out_of_bounds(offset, len)),
+        }
+    }
+
+    #[cold]
+    fn out_of_bounds(&self, offset: u64, len: usize) -> Error {
+        let end = self.len;
+        Error::corrupt(format_args!("the region ends at {end}, before the {len} bytes at {offset}"))
+    }
+}
+
+/// The offset of each line that a range touches.
+#[inline]
+pub(crate) fn lines(start: usize, len: usize) -> impl Iterator<Item = usize> {
+    let end = if len == 0 { 0 } else { start.wrapping_add(len).div_ceil(LINE) };
+    (start / LINE..end).map(|line| line * LINE)
+}

@@ -1,0 +1,16 @@
+//! The nvstore Engine trait and the parts that engines share.
+
+#![forbid(unsafe_code)]
+
+mod config;
+mod engine;
+mod range;
+
+pub use config::Config;
+pub use engine::{
+    Capabilities, Engine, EngineSpec, Event, Footprint, MAX_KEY, MAX_VALUE, Visitor, check_patch,
+    check_sizes,
+};
+pub use nvstore_emulator::{Error, Result};
+pub use nvstore_nvm_alloc::{Protocol, checksum};
+pub use range::{Direction, KeyRange};

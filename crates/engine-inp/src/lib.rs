@@ -1,0 +1,1 @@
+//! The in-place update engines of nvstore.

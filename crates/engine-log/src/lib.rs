@@ -1,0 +1,1 @@
+//! The log-structured engines of nvstore.

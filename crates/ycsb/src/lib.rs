@@ -1,0 +1,1 @@
+//! YCSB workloads and a driver for any nvstore engine.
