@@ -4,6 +4,7 @@
 
 mod config;
 mod engine;
+pub mod journal;
 mod range;
 
 pub use config::Config;

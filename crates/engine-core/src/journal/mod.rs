@@ -1,0 +1,322 @@
+//! A write-ahead log and a manifest: the durable half of an engine that works in volatile memory.
+//!
+//! The store's state is a set of immutable [`DataFile`]s plus the writes logged since. An engine
+//! [`record`](Journal::record)s each write and passes on `commit`, `rollback` and `sync`. To
+//! shorten the log, it [`rotate`](Journal::rotate)s to a new segment, writes what came before
+//! into data files at its own pace, and [`publish`](Journal::publish)es them in place of the
+//! older segments. [`Recovery`] hands all of it back. The format is in `docs/format/journal.md`.
+//!
+//! ```
+//! use nvstore_emulator::{Access, Storage};
+//! use nvstore_engine_core::Config;
+//! use nvstore_engine_core::journal::{Op, Recovery};
+//!
+//! let dir = tempfile::tempdir()?;
+//! let storage = Storage::open(dir.path(), Access::ReadWrite)?;
+//! let begin = || Recovery::begin(&storage, &Config::default(), *b"example\0");
+//!
+//! let mut journal = begin()?.replay(|_| unreachable!("the store is new"))?;
+//! journal.record(Op::Put { key: b"k", value: b"v" })?;
+//! journal.commit()?;
+//! journal.sync()?;
+//! drop(journal);
+//!
+//! let mut replayed = 0;
+//! begin()?.replay(|_| Ok(replayed += 1))?;
+//! assert_eq!(replayed, 1);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod batch;
+mod catalog;
+mod identity;
+mod manifest;
+mod recovery;
+mod segment;
+
+pub use batch::Op;
+pub use identity::{FileId, Magic, PREAMBLE, Stamp};
+pub use recovery::Recovery;
+
+use crate::{Config, Error, Footprint, Result};
+use batch::Batch;
+use catalog::Catalog;
+use manifest::{Listing, Manifest};
+use nvstore_emulator::File;
+use segment::Segment;
+
+/// The least step in which the log grows: one block of a filesystem.
+const MIN_STEP: u64 = 4096;
+
+/// A file whose contents are the engine's own, such as a checkpoint or an SSTable.
+pub struct DataFile {
+    /// Its number.
+    pub id: FileId,
+    /// What its checksums are made with.
+    pub stamp: Stamp,
+    /// The file.
+    pub file: File,
+}
+
+/// An open log and manifest. Dropping it writes nothing.
+pub struct Journal {
+    catalog: Catalog,
+    /// The segment being appended to. Only an empty read-only store has none.
+    active: Option<Segment>,
+    batch: Batch,
+    step: u64,
+    max_size: u64,
+    /// Bytes in data files and in segments before the active one.
+    settled_size: u64,
+    spare_wanted: u64,
+    short_of_space: bool,
+    growths: u64,
+}
+
+impl Journal {
+    fn new(catalog: Catalog, active: Option<Segment>, config: &Config) -> Self {
+        let step = (config.log_size as u64).min(config.max_size / 16).max(MIN_STEP);
+        let mut journal = Self {
+            settled_size: settled_size(&catalog.manifest),
+            catalog,
+            active,
+            batch: Batch::new(),
+            step: step.next_multiple_of(MIN_STEP),
+            max_size: config.max_size,
+            spare_wanted: 0,
+            short_of_space: false,
+            growths: 0,
+        };
+        journal.want_spare(0);
+        journal
+    }
+
+    /// Fails if the storage is read-only, or a write or sync has failed.
+    #[inline]
+    pub fn ensure_writable(&self) -> Result<()> {
+        self.catalog.ensure_writable()
+    }
+
+    /// Adds a write to the open transaction, in memory.
+    #[inline]
+    pub fn record(&mut self, op: Op) -> Result<()> {
+        self.ensure_writable()?;
+        self.batch.push(op)
+    }
+
+    /// Ends the open transaction and reserves its place in the log, so that `sync` needs no more
+    /// space. After an error the transaction is still open.
+    ///
+    /// This is where [`Config::max_size`] and a full disk give [`Error::Full`]. A transaction that
+    /// only deletes may pass `max_size`, and may use the half step that the log keeps ahead.
+    #[inline]
+    pub fn commit(&mut self) -> Result<()> {
+        if !self.batch.has_open() {
+            return Ok(());
+        }
+        let record_len = self.batch.record_len();
+        let needed = self.active()?.len_to_hold(record_len);
+        let reserved = self.reserve(needed + self.step / 2);
+        self.short_of_space = matches!(reserved, Err(Error::Full));
+        if !self.short_of_space || self.batch.open_adds_data() {
+            reserved?;
+        } else if needed > self.active()?.len() {
+            self.active()?.grow(needed.next_multiple_of(MIN_STEP))?;
+        }
+        self.batch.commit();
+        Ok(())
+    }
+
+    /// Makes the active segment at least `len` bytes long, and the spare space whole.
+    fn reserve(&mut self, len: u64) -> Result<()> {
+        let now = self.active()?.len();
+        let len = if len > now { len.next_multiple_of(self.step) } else { now };
+        if self.settled_size.saturating_add(len + self.spare_wanted) > self.max_size {
+            return Err(Error::Full);
+        }
+        if !(self.spare_wanted..=2 * self.spare_wanted).contains(&self.catalog.spare_len()) {
+            self.catalog.resize_spare(self.spare_wanted)?;
+        }
+        if len > now {
+            self.active()?.grow(len)?;
+            self.growths += 1;
+        }
+        Ok(())
+    }
+
+    /// Forgets the open transaction. Those committed before it stay.
+    pub fn rollback(&mut self) {
+        self.batch.rollback();
+    }
+
+    /// Makes the committed transactions durable, as one record, with one write and one sync. It
+    /// never gives [`Error::Full`], and after any error the journal refuses writes.
+    #[inline]
+    pub fn sync(&mut self) -> Result<()> {
+        if self.batch.has_open() {
+            return Err(Error::Invalid("cannot sync while a transaction is open".into()));
+        }
+        if !self.batch.has_committed() {
+            return Ok(());
+        }
+        self.ensure_writable()?;
+        let active = self.active.as_mut().ok_or(Error::ReadOnly)?;
+        self.batch.drain(|record| active.append(record)).map_err(|error| {
+            self.catalog.poison();
+            // `Full` would promise that the transactions are gone, but they may be on the medium.
+            match error {
+                Error::Full => Error::Io {
+                    action: "write the log".into(),
+                    cause: std::io::ErrorKind::StorageFull.into(),
+                },
+                other => other,
+            }
+        })
+    }
+
+    /// Whether there is no open transaction and nothing to sync.
+    #[inline]
+    pub fn is_idle(&self) -> bool {
+        !self.batch.has_open() && !self.batch.has_committed()
+    }
+
+    /// Syncs, then starts a new segment and returns its number, for [`Journal::publish`]. After
+    /// [`Error::Full`] the old segment carries on.
+    pub fn rotate(&mut self) -> Result<FileId> {
+        self.sync()?;
+        self.ensure_writable()?;
+        let mut next = self.sealed_manifest();
+        let (id, len) = (self.catalog.allot(FileId::segment_name), self.step);
+        let stamp = next.stamp(id);
+        let create = |storage: &_| Segment::create(storage, id, stamp, len);
+        let created = self.catalog.spending_spare(create).and_then(|segment| {
+            next.segments.push(segment.seal());
+            self.replace_manifest(next).map(|()| segment)
+        });
+        self.active = Some(created.inspect_err(|_| self.catalog.remove(id.segment_name()))?);
+        Ok(id)
+    }
+
+    /// Makes an empty data file. It is an orphan, removed at the next open, until published.
+    pub fn create_file(&mut self) -> Result<DataFile> {
+        self.ensure_writable()?;
+        let id = self.catalog.allot(FileId::data_name);
+        let file = self.catalog.spending_spare(|storage| storage.create_file(&id.data_name()))?;
+        Ok(DataFile { id, stamp: self.catalog.manifest.stamp(id), file })
+    }
+
+    /// Removes a data file that was never published.
+    pub fn discard(&mut self, id: FileId) {
+        self.catalog.remove(id.data_name());
+    }
+
+    /// Atomically and durably makes `files`, which the caller has synced, the store's data files
+    /// and `payload` their description. With `log_from`, the segments before that one leave the
+    /// log. Files and segments that have left are removed. After [`Error::Full`] nothing changed.
+    pub fn publish<'a>(
+        &mut self,
+        files: impl IntoIterator<Item = &'a DataFile>,
+        payload: &[u8],
+        log_from: Option<FileId>,
+    ) -> Result<()> {
+        let listing =
+            |data: &DataFile| Listing { id: data.id.0.into(), len: data.file.len().into() };
+        let mut next = self.sealed_manifest();
+        next.files = files.into_iter().map(listing).collect();
+        next.payload = payload.to_vec();
+        if let Some(first) = log_from {
+            let kept = next.segments.iter().position(|seal| seal.id == first.0);
+            next.segments.drain(..kept.expect("`log_from` is a live segment"));
+        }
+        self.replace_manifest(next)
+    }
+
+    /// Syncs and seals the log, so that later damage to its end cannot pass for a torn write.
+    pub fn close(&mut self) -> Result<()> {
+        self.sync()?;
+        let next = self.sealed_manifest();
+        if self.catalog.is_read_only() || next == self.catalog.manifest {
+            return Ok(());
+        }
+        self.replace_manifest(next)
+    }
+
+    /// Sets how much disk space is held for the engine's maintenance, beyond what a rotation and
+    /// a manifest need. It counts towards `max_size`, and only deletes commit without it.
+    pub fn want_spare(&mut self, bytes: u64) {
+        self.spare_wanted = bytes.saturating_add(self.step + 2 * MIN_STEP).min(u64::MAX / 4);
+    }
+
+    /// Runs `work`, such as a write to a data file. If the disk is full, gives up the spare space
+    /// and runs it once more.
+    pub fn spending_spare<T>(&mut self, mut work: impl FnMut() -> Result<T>) -> Result<T> {
+        self.catalog.spending_spare(|_| work())
+    }
+
+    /// Whether the last commit was refused for lack of space, or passed only as a delete. The
+    /// engine should then free what it can without waiting for its usual thresholds.
+    #[inline]
+    pub fn is_short_of_space(&self) -> bool {
+        self.short_of_space
+    }
+
+    /// Bytes of records since the last rotation.
+    #[inline]
+    pub fn segment_bytes(&self) -> u64 {
+        self.active.as_ref().map_or(0, Segment::used)
+    }
+
+    /// Bytes of records that recovery would replay.
+    pub fn log_bytes(&self) -> u64 {
+        let earlier = self.catalog.manifest.segments.iter().rev().skip(1);
+        earlier.map(|seal| seal.end.get() - PREAMBLE as u64).sum::<u64>() + self.segment_bytes()
+    }
+
+    /// How often the log has grown by a step or more since it was opened.
+    pub fn growths(&self) -> u64 {
+        self.growths
+    }
+
+    /// The space that the log and the spare take. Data files are the engine's to count.
+    pub fn footprint(&self) -> Footprint {
+        let earlier = self.catalog.manifest.segments.iter().rev().skip(1);
+        let active = self.active.as_ref().map_or(0, Segment::len);
+        let log = earlier.map(|seal| seal.len.get()).sum::<u64>() + active;
+        Footprint { log, other: self.catalog.spare_len(), ..Footprint::default() }
+    }
+
+    /// Verifies the manifest and every log record, and that no file is missing or leaked.
+    pub fn check(&self) -> Result<()> {
+        self.catalog.check()?;
+        let manifest = self.sealed_manifest();
+        manifest.segments.iter().try_for_each(|&seal| {
+            let stamp = manifest.stamp(FileId(seal.id.get()));
+            Segment::replay(&self.catalog.storage, seal, stamp, &mut |_| Ok(())).map(drop)
+        })
+    }
+
+    #[inline]
+    fn active(&mut self) -> Result<&mut Segment> {
+        self.active.as_mut().ok_or(Error::ReadOnly)
+    }
+
+    /// The manifest, with a seal over everything that has been synced.
+    fn sealed_manifest(&self) -> Manifest {
+        let mut manifest = self.catalog.manifest.clone();
+        if let (Some(last), Some(active)) = (manifest.segments.last_mut(), &self.active) {
+            *last = active.seal();
+        }
+        manifest
+    }
+
+    fn replace_manifest(&mut self, next: Manifest) -> Result<()> {
+        self.catalog.replace(next)?;
+        self.settled_size = settled_size(&self.catalog.manifest);
+        Ok(())
+    }
+}
+
+fn settled_size(manifest: &Manifest) -> u64 {
+    let earlier = manifest.segments.iter().rev().skip(1).map(|seal| seal.len.get());
+    earlier.chain(manifest.files.iter().map(|file| file.len.get())).fold(0, u64::saturating_add)
+}
