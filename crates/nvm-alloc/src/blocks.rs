@@ -1,0 +1,99 @@
+//! A region seen through its write set.
+
+use crate::Ptr;
+use crate::block::{BLOCK_HEADER, Block, CHECKSUM};
+use crate::write_set::{Change, WriteSet};
+use nvstore_emulator::{Error, LINE, Region, Result};
+
+pub struct Blocks {
+    pub region: Region,
+    pub staged: WriteSet,
+    pub salt: u64,
+}
+
+impl Blocks {
+    pub fn new(region: Region, salt: u64) -> Self {
+        Self { region, staged: WriteSet::default(), salt }
+    }
+
+    #[inline]
+    pub fn prefetch(&self, ptr: Ptr) {
+        self.region.prefetch(ptr.offset(), ptr.size().unwrap_or(4 * LINE));
+    }
+
+    /// A block's payload. Staged blocks have no checksum yet, and need none.
+    #[inline(always)]
+    pub fn payload(&self, ptr: Ptr, verify: bool) -> Result<&[u8]> {
+        let block = match self.staged.find(ptr.offset()) {
+            Some(position) => self.staged.block(position),
+            None => stored(&self.region, self.salt, ptr, verify)?,
+        };
+        block.get(BLOCK_HEADER..).ok_or_else(|| damaged(ptr))
+    }
+
+    /// The open transaction's copy of a block's payload. The block is verified first, or its
+    /// damage would get a fresh checksum.
+    #[inline]
+    pub fn edit(&mut self, ptr: Ptr) -> Result<&mut [u8]> {
+        let block = match self.staged.find(ptr.offset()) {
+            Some(position) => self.staged.edit(position),
+            None => {
+                let block = stored(&self.region, self.salt, ptr, true)?;
+                self.staged.stage_copy(ptr.offset(), block)
+            }
+        };
+        block.get_mut(BLOCK_HEADER..).ok_or_else(|| damaged(ptr))
+    }
+
+    /// Stages one of the pool's own blocks with a zeroed payload, whatever was there.
+    pub fn replace(&mut self, offset: u64, len: usize) -> &mut [u8] {
+        let size = BLOCK_HEADER + len;
+        &mut self.staged.stage_zeros(offset, Change::Replaced, size, size)[BLOCK_HEADER..]
+    }
+
+    /// Spares a freed block from being written, and breaks its checksum if `void`.
+    #[inline]
+    pub fn retire(&mut self, offset: u64, void: bool) {
+        let position = self.staged.find(offset);
+        let never_stored = position.is_some_and(|at| self.staged.change(at) == Change::New);
+        if void && !never_stored {
+            self.staged.stage_zeros(offset, Change::Voided, CHECKSUM, CHECKSUM);
+        } else if let Some(position) = position {
+            self.staged.drop_block(position);
+        }
+    }
+
+    #[inline]
+    pub fn seal_staged(&mut self) {
+        self.staged.seal_each(|offset, block| Block::seal(block, place(self.salt, offset)));
+    }
+}
+
+/// What ties a checksum to one offset in one pool.
+#[inline]
+pub fn place(salt: u64, offset: u64) -> u64 {
+    salt.wrapping_add(offset)
+}
+
+/// The header and payload of a block in the region.
+#[inline(always)]
+fn stored(region: &Region, salt: u64, ptr: Ptr, verify: bool) -> Result<&[u8]> {
+    let offset = ptr.offset();
+    let size = match ptr.size() {
+        Some(size) => {
+            region.prefetch(offset, size);
+            size
+        }
+        None => Block::of(region.read(offset, BLOCK_HEADER)?).map_or(0, Block::size),
+    };
+    let padded = region.read(offset, size)?;
+    Block::of(padded)
+        .and_then(|header| padded.get(..header.size()))
+        .filter(|block| !verify || Block::is_intact(block, place(salt, offset)))
+        .ok_or_else(|| damaged(ptr))
+}
+
+#[cold]
+fn damaged(ptr: Ptr) -> Error {
+    Error::corrupt(format_args!("the block at {} of the pool fails its checksum", ptr.offset()))
+}

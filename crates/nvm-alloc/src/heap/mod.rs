@@ -1,0 +1,142 @@
+//! The allocator.
+//!
+//! The heap is a row of *spans* up to its top, each starting with a header block: a slab of
+//! equal small blocks, an extent that holds one large block, or a free run. Headers change
+//! through the write set like any other block, so allocation is part of the transaction and a
+//! crash leaks nothing. Frees wait for the sync, because new blocks are written before the commit
+//! is durable and must not land on bytes that a crash would bring back to life.
+
+mod census;
+mod classes;
+mod growth;
+mod runs;
+mod slabs;
+
+use crate::block::BLOCK_HEADER;
+use crate::blocks::Blocks;
+use crate::ptr::UNIT;
+use crate::write_set::Change;
+use crate::{Geometry, Ptr, Purpose};
+use classes::Class;
+use nvstore_emulator::{LINE, Result};
+use runs::{FreeRuns, RUN_HEADER};
+use zerocopy::little_endian::U64;
+use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout, Unaligned};
+
+/// How many roots a pool has.
+pub const ROOTS: usize = 8;
+
+/// The payload of the block from which everything else is reached.
+#[derive(Clone, Copy, PartialEq, Eq, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
+#[repr(C)]
+pub struct Root {
+    /// Where the last span ends.
+    pub top: U64,
+    first_free_run: U64,
+    /// Bytes allocated, by `Purpose`.
+    pub used: [U64; 3],
+    pub named: [U64; ROOTS],
+}
+
+const _: () = assert!(size_of::<Root>() == 104);
+
+impl Root {
+    pub fn empty(geometry: Geometry) -> Self {
+        Self { top: geometry.heap_start().into(), ..Self::new_zeroed() }
+    }
+}
+
+/// The first byte of a span's header.
+mod role {
+    pub const SLAB: u8 = 1;
+    pub const EXTENT: u8 = 2;
+    pub const FREE_RUN: u8 = 3;
+}
+
+/// How often the allocator has done its rarer work since the pool was opened.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct HeapEvents {
+    pub growths: u64,
+    pub extents: u64,
+    pub reuses: u64,
+}
+
+pub struct Heap {
+    pub blocks: Blocks,
+    /// Kept here and staged once a sync, since nearly every transaction changes it.
+    pub root: Root,
+    pub geometry: Geometry,
+    pub max_size: u64,
+    /// Whether allocations may take the space that is held back for deletes.
+    pub reserve_is_open: bool,
+    pub events: HeapEvents,
+    free_runs: FreeRuns,
+}
+
+impl Heap {
+    /// A heap that believes itself empty until `root` is set.
+    pub fn new(blocks: Blocks, geometry: Geometry, max_size: u64) -> Self {
+        Self {
+            blocks,
+            root: Root::empty(geometry),
+            geometry,
+            max_size,
+            reserve_is_open: false,
+            events: HeapEvents::default(),
+            free_runs: FreeRuns::default(),
+        }
+    }
+
+    /// Stages a new block with a zeroed payload of `len` bytes.
+    #[inline]
+    pub fn allocate(&mut self, purpose: Purpose, len: usize) -> Result<(Ptr, &mut [u8])> {
+        let size = BLOCK_HEADER + len;
+        let (offset, capacity) = match Class::of(size, self.geometry) {
+            Some(class) => (self.take_slot(class)?, class.size()),
+            None => {
+                let span = self.extent_span(size);
+                (self.take_extent(span)? + RUN_HEADER, span as usize)
+            }
+        };
+        self.root.used[purpose as usize] += capacity as u64;
+        let padded = size.next_multiple_of(if capacity.is_multiple_of(LINE) { LINE } else { UNIT });
+        let block = self.blocks.staged.stage_zeros(offset, Change::New, size, padded);
+        Ok((Ptr::new(offset, size, purpose), &mut block[BLOCK_HEADER..]))
+    }
+
+    /// Gives a block back. Nothing may be allocated between this and the end of the sync.
+    pub fn release(&mut self, ptr: Ptr) -> Result<()> {
+        self.blocks.retire(ptr.offset(), ptr.purpose() == Purpose::Table);
+        let capacity = match ptr.size().and_then(|size| Class::of(size, self.geometry)) {
+            Some(class) => self.return_slot(ptr.offset(), class).map(|()| class.size() as u64)?,
+            None => self.return_extent(ptr.offset().saturating_sub(RUN_HEADER))?,
+        };
+        let used = &mut self.root.used[ptr.purpose() as usize];
+        used.set(used.get().saturating_sub(capacity));
+        Ok(())
+    }
+
+    /// Marks where `rollback_index` returns to.
+    #[inline]
+    pub fn commit_index(&mut self) {
+        self.free_runs.commit();
+    }
+
+    pub fn rollback_index(&mut self) {
+        self.free_runs.rollback();
+    }
+
+    /// Forgets the volatile index of free runs, which is rebuilt when next needed.
+    pub fn forget_index(&mut self) {
+        self.free_runs = FreeRuns::default();
+    }
+
+    fn chunk_size(&self) -> u64 {
+        self.geometry.chunk_size as u64
+    }
+
+    fn extent_span(&self, size: usize) -> u64 {
+        let granule = (self.chunk_size() / 256).max(RUN_HEADER);
+        (RUN_HEADER + size as u64).next_multiple_of(granule)
+    }
+}

@@ -1,0 +1,163 @@
+//! Slabs: aligned chunks cut into blocks of one class, with a bitmap of those in use.
+//!
+//! Each class keeps a doubly linked list of its slabs that have room. A slab that empties
+//! becomes a free run, so space freed in one size serves any other.
+
+use super::classes::{CLASSES, Class};
+use super::{Heap, role};
+use crate::block::{BLOCK_HEADER, parse, parse_mut};
+use crate::{Ptr, layout};
+use nvstore_emulator::{Error, LINE, Result};
+use zerocopy::little_endian::{U16, U32};
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
+
+/// A chunk's offset divided by the chunk size. Zero is no chunk.
+pub type ChunkNumber = U32;
+
+/// The first slab with room in each class.
+pub type ClassTable = [ChunkNumber; CLASSES];
+
+const _: () =
+    assert!(layout::CLASS_TABLE + (BLOCK_HEADER + size_of::<ClassTable>()) as u64 <= layout::LOG);
+
+/// The bitmap follows.
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
+#[repr(C)]
+pub struct Slab {
+    role: u8,
+    reserved: u8,
+    pub block_size: U16,
+    pub used: U16,
+    pub previous: ChunkNumber,
+    pub next: ChunkNumber,
+}
+
+const _: () = assert!(size_of::<Slab>() == 14);
+
+/// Where the blocks of one class lie in a chunk.
+#[derive(Clone, Copy)]
+pub struct Slots {
+    pub first: u64,
+    pub count: usize,
+    bitmap_len: usize,
+}
+
+impl Heap {
+    pub fn stage_empty_class_table(&mut self) {
+        self.blocks.replace(layout::CLASS_TABLE, size_of::<ClassTable>());
+    }
+
+    #[inline]
+    pub(super) fn slots(&self, class: Class) -> Slots {
+        let (chunk, size) = (self.geometry.chunk_size as u32, class.size() as u32);
+        let bitmap_len = (chunk / size).div_ceil(8) as usize;
+        let first = (BLOCK_HEADER + size_of::<Slab>() + bitmap_len).next_multiple_of(LINE) as u32;
+        Slots { first: first.into(), count: ((chunk - first) / size) as usize, bitmap_len }
+    }
+
+    #[inline]
+    pub(super) fn take_slot(&mut self, class: Class) -> Result<u64> {
+        let slots = self.slots(class);
+        // Unverified here: `edit_slab` proves that the number names a slab of this class.
+        let mut chunk = self.class_table(false)?[class.index()];
+        if chunk == 0 {
+            chunk = self.new_slab(class, slots)?;
+        }
+        let (slab, bitmap) = self.edit_slab(chunk, class)?;
+        let slot = take_first_clear(bitmap)
+            .filter(|&slot| slot < slots.count)
+            .ok_or_else(|| Error::corrupt("a full slab is listed as having room"))?;
+        slab.used += 1;
+        if usize::from(slab.used) == slots.count {
+            let slab = *slab;
+            self.unlink(slab, class)?;
+        }
+        Ok(self.chunk_offset(chunk) + slots.first + (slot * class.size()) as u64)
+    }
+
+    pub(super) fn return_slot(&mut self, offset: u64, class: Class) -> Result<()> {
+        let slots = self.slots(class);
+        let chunk = ChunkNumber::new((offset / self.chunk_size()) as u32);
+        let slot = (offset % self.chunk_size()).wrapping_sub(slots.first) as usize / class.size();
+        let (slab, bitmap) = self.edit_slab(chunk, class)?;
+        let bit = 1 << (slot % 8);
+        let byte = bitmap.get_mut(slot / 8).filter(|byte| **byte & bit != 0 && slab.used != 0);
+        *byte.ok_or_else(|| {
+            Error::corrupt(format_args!("the block at {offset} is freed twice"))
+        })? &= !bit;
+        slab.used -= 1;
+        let slab = *slab;
+        if slab.used == 0 {
+            self.unlink(slab, class)?;
+            self.return_run(self.chunk_offset(chunk), self.chunk_size())
+        } else if usize::from(slab.used) == slots.count - 1 {
+            self.link(chunk, class)
+        } else {
+            Ok(())
+        }
+    }
+
+    pub(super) fn class_table(&self, verify: bool) -> Result<&ClassTable> {
+        Ok(parse(self.blocks.payload(Ptr::at(layout::CLASS_TABLE), verify)?)?.0)
+    }
+
+    pub(super) fn chunk_offset(&self, chunk: ChunkNumber) -> u64 {
+        u64::from(chunk) * self.chunk_size()
+    }
+
+    fn new_slab(&mut self, class: Class, slots: Slots) -> Result<ChunkNumber> {
+        let offset = self.take_run(self.chunk_size(), self.chunk_size())?;
+        let header = self.blocks.replace(offset, size_of::<Slab>() + slots.bitmap_len);
+        let (slab, _) = parse_mut::<Slab>(header)?;
+        (slab.role, slab.block_size) = (role::SLAB, (class.size() as u16).into());
+        let chunk = ChunkNumber::new((offset / self.chunk_size()) as u32);
+        self.link(chunk, class).map(|()| chunk)
+    }
+
+    #[inline]
+    fn edit_slab(&mut self, chunk: ChunkNumber, class: Class) -> Result<(&mut Slab, &mut [u8])> {
+        let offset = self.chunk_offset(chunk);
+        let (slab, bitmap) = parse_mut::<Slab>(self.blocks.edit(Ptr::at(offset))?)?;
+        if slab.role != role::SLAB || usize::from(slab.block_size) != class.size() {
+            return Err(Error::corrupt(format_args!(
+                "the chunk at {offset} is not the slab sought"
+            )));
+        }
+        Ok((slab, bitmap))
+    }
+
+    fn edit_first(&mut self, class: Class) -> Result<&mut ChunkNumber> {
+        let (table, _) = parse_mut::<ClassTable>(self.blocks.edit(Ptr::at(layout::CLASS_TABLE))?)?;
+        Ok(&mut table[class.index()])
+    }
+
+    fn link(&mut self, chunk: ChunkNumber, class: Class) -> Result<()> {
+        let next = std::mem::replace(self.edit_first(class)?, chunk);
+        let (slab, _) = self.edit_slab(chunk, class)?;
+        (slab.previous, slab.next) = (ChunkNumber::ZERO, next);
+        if next != 0 {
+            self.edit_slab(next, class)?.0.previous = chunk;
+        }
+        Ok(())
+    }
+
+    fn unlink(&mut self, Slab { previous, next, .. }: Slab, class: Class) -> Result<()> {
+        if previous == 0 {
+            *self.edit_first(class)? = next;
+        } else {
+            self.edit_slab(previous, class)?.0.next = next;
+        }
+        if next != 0 {
+            self.edit_slab(next, class)?.0.previous = previous;
+        }
+        Ok(())
+    }
+}
+
+#[inline]
+fn take_first_clear(bitmap: &mut [u8]) -> Option<usize> {
+    let index = bitmap.iter().position(|&byte| byte != u8::MAX)?;
+    let bit = bitmap[index].trailing_ones();
+    bitmap[index] |= 1 << bit;
+    Some(index * 8 + bit as usize)
+}

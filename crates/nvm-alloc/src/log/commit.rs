@@ -1,0 +1,175 @@
+//! The commit protocols.
+
+use super::Log;
+use super::body::{for_each_difference, patches};
+use super::record::{Kind, Spill};
+use crate::blocks::{Blocks, place};
+use crate::heap::Heap;
+use crate::layout::WITNESS;
+use crate::write_set::Change;
+use crate::{Protocol, checksum};
+use nvstore_emulator::{Error, Region, Result};
+use zerocopy::IntoBytes;
+
+/// How far a commit had come when it failed.
+pub enum Failure {
+    /// Nothing that recovery would look at was written.
+    Refused(Error),
+    /// The record may be durable, but live bytes are as they were.
+    InDoubt(Error),
+    /// Live bytes may have changed, so only the write set shows a whole state.
+    Applying(Error),
+}
+
+impl Log {
+    /// Makes the heap's sealed write set durable and applies it. Space from `free_from` on is
+    /// unused both before and after it.
+    #[inline]
+    pub fn commit(&mut self, heap: &mut Heap, free_from: u64) -> Result<(), Failure> {
+        match self.protocol {
+            Protocol::Eager => self.commit_eager(heap, free_from),
+            Protocol::Undo => self.commit_undo(heap, free_from),
+        }
+    }
+
+    #[inline]
+    fn commit_eager(&mut self, heap: &mut Heap, free_from: u64) -> Result<(), Failure> {
+        self.body.describe(&heap.blocks).map_err(Failure::Refused)?;
+        write_new_blocks(&mut heap.blocks).map_err(Failure::Refused)?;
+        let is_spilled = self.spill_if_large(heap, free_from).map_err(Failure::Refused)?;
+        let region = &mut heap.blocks.region;
+        let mut persist = || {
+            self.flush_homes(region)?;
+            self.append(region, Kind::Redo, is_spilled)?;
+            // Orders the record, its new blocks and the last commit's home lines before this
+            // commit's home lines.
+            region.fence()
+        };
+        persist().map_err(Failure::InDoubt)?;
+        let mut apply = || {
+            self.witness(region)?;
+            let body = if is_spilled { &self.redo } else { &self.body };
+            apply_patches(region, patches(body.items()), &mut self.unflushed)?;
+            // The next transaction may allocate the spill's space, so replay must not need it.
+            if is_spilled { self.settle(region) } else { Ok(()) }
+        };
+        apply().map_err(Failure::Applying)
+    }
+
+    fn commit_undo(&mut self, heap: &mut Heap, free_from: u64) -> Result<(), Failure> {
+        let mut redo = std::mem::take(&mut self.redo);
+        let mut prepare = || {
+            redo.describe(&heap.blocks)?;
+            self.body.clear();
+            for (offset, new) in patches(redo.items()) {
+                self.body.push_patch(offset, heap.blocks.region.read(offset, new.len())?);
+            }
+            write_new_blocks(&mut heap.blocks)?;
+            self.spill_if_large(heap, free_from)
+        };
+        let is_spilled = prepare().map_err(Failure::Refused)?;
+        let region = &mut heap.blocks.region;
+        // Orders the old bytes before the new ones that overwrite them.
+        let logged = self.append(region, Kind::Undo, is_spilled).and_then(|()| region.fence());
+        logged.map_err(Failure::InDoubt)?;
+        let applied = self
+            .witness(region)
+            .and_then(|()| apply_patches(region, patches(redo.items()), &mut self.unflushed))
+            .and_then(|()| self.settle(region));
+        self.redo = redo;
+        applied.map_err(Failure::Applying)
+    }
+
+    /// If the body is too large for the ring, writes it at `free_from`, moves it to `self.redo`,
+    /// and leaves in its place a body that points to it.
+    #[inline]
+    fn spill_if_large(&mut self, heap: &mut Heap, free_from: u64) -> Result<bool> {
+        if self.body.record_size() <= self.size / 4 {
+            return Ok(false);
+        }
+        let items = self.body.items();
+        heap.make_room(free_from + items.len() as u64, true)?;
+        heap.blocks.region.write_nt(free_from, items)?;
+        let spill = Spill {
+            offset: free_from.into(),
+            len: (items.len() as u64).into(),
+            checksum: checksum(items, place(self.salt, free_from)).into(),
+        };
+        std::mem::swap(&mut self.body, &mut self.redo);
+        self.body.clear();
+        self.body.extend(spill.as_bytes());
+        self.events.spills += 1;
+        Ok(true)
+    }
+
+    /// Makes the home lines durable, and then says so in a record.
+    pub fn settle(&mut self, region: &mut Region) -> Result<()> {
+        if !self.unflushed.is_empty() {
+            self.flush_homes(region)?;
+            // Orders the home lines before the record that ends their replay.
+            region.fence()?;
+        }
+        self.body.clear();
+        self.append(region, Kind::Settled, false)?;
+        // Orders that record before the caller's acknowledgement, and before any reuse of the
+        // space that earlier records describe.
+        region.fence()?;
+        self.witness(region)
+    }
+
+    /// Settles, and makes the witness durable: after this no damage can pass for a torn write.
+    pub fn seal(&mut self, region: &mut Region) -> Result<()> {
+        self.settle(region)?;
+        self.witness_at(region, WITNESS)?;
+        region.flush(WITNESS, 1)?;
+        // Orders the witness before the store counts as closed.
+        region.fence()
+    }
+
+    #[inline]
+    pub(super) fn flush_homes(&mut self, region: &mut Region) -> Result<()> {
+        self.unflushed.drain(..).try_for_each(|(offset, len)| region.flush(offset, len))
+    }
+}
+
+#[inline]
+fn write_new_blocks(Blocks { region, staged, .. }: &mut Blocks) -> Result<()> {
+    let mut new = staged.iter().filter(|(staged, _)| staged.change == Change::New);
+    new.try_for_each(|(staged, bytes)| region.write_nt(staged.offset, bytes))
+}
+
+/// Stores patches in their homes, and notes them as unflushed.
+#[inline]
+pub(super) fn apply_patches<'a>(
+    region: &mut Region,
+    patches: impl Iterator<Item = (u64, &'a [u8])>,
+    unflushed: &mut Vec<(u64, usize)>,
+) -> Result<()> {
+    for (offset, bytes) in patches {
+        region.write(offset, bytes)?;
+        unflushed.push((offset, bytes.len()));
+    }
+    Ok(())
+}
+
+/// Applies a sealed write set with no log, where a crash leaves nothing to recover.
+#[inline]
+pub fn apply_volatile(
+    Blocks { region, staged, .. }: &mut Blocks,
+    scratch: &mut Vec<std::ops::Range<usize>>,
+) -> Result<()> {
+    for (staged, bytes) in staged.iter() {
+        match staged.change {
+            Change::Dropped => {}
+            Change::Edited => {
+                let old = region.read(staged.offset, bytes.len())?;
+                for_each_difference(old, bytes, |range| scratch.push(range));
+                for range in scratch.drain(..) {
+                    region.write(staged.offset + range.start as u64, &bytes[range])?;
+                }
+            }
+            _ => region.write(staged.offset, bytes)?,
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,106 @@
+//! The log that makes a write set atomic: a ring with no head pointer.
+//!
+//! Each commit's fence also covers the home lines of the commit before it. So recovery needs the
+//! last two records at most, whatever the size of the store or the length of the run, and finds
+//! them by their sequence numbers. A record takes at most a quarter of the ring, so the one being
+//! written never reaches those two. A larger body is spilled past the top of the heap.
+
+mod body;
+mod commit;
+mod record;
+mod recovery;
+
+pub use commit::{Failure, apply_volatile};
+
+use crate::layout::{LOG, WITNESS};
+use crate::{Geometry, Protocol};
+use body::Body;
+use nvstore_emulator::{LINE, Medium, Region, Result, SECTOR};
+use record::{Header, Kind, Seq};
+use zerocopy::IntoBytes;
+
+/// How often the log has done its rarer work since the pool was opened.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct LogEvents {
+    pub wraps: u64,
+    pub spills: u64,
+}
+
+pub struct Log {
+    pub events: LogEvents,
+    protocol: Protocol,
+    salt: u64,
+    size: usize,
+    /// Whether a fence writes whole sectors. Then each record has sectors of its own, so that one
+    /// bad sector cannot take several commits and their witness.
+    on_disk: bool,
+    /// Where the next record goes, unless it has to wrap.
+    tail: u64,
+    last: Seq,
+    /// Home bytes that have been applied and not yet flushed.
+    unflushed: Vec<(u64, usize)>,
+    /// The record being built, and for `undo` the new bytes.
+    body: Body,
+    redo: Body,
+}
+
+impl Log {
+    pub fn new(region: &Region, geometry: Geometry, salt: u64, protocol: Protocol) -> Self {
+        Self {
+            events: LogEvents::default(),
+            protocol,
+            salt,
+            size: geometry.log_size,
+            on_disk: region.medium() == Some(Medium::Disk),
+            tail: LOG,
+            last: Seq::default(),
+            unflushed: Vec::new(),
+            body: Body::default(),
+            redo: Body::default(),
+        }
+    }
+
+    fn end(&self) -> u64 {
+        LOG + self.size as u64
+    }
+
+    /// Where the record after one of `size` bytes at `offset` may start.
+    #[inline]
+    fn after(&self, offset: u64, size: usize) -> u64 {
+        let align = if self.on_disk { SECTOR } else { LINE } as u64;
+        (offset + size as u64 + align - 1) & !(align - 1)
+    }
+
+    /// Writes `self.body` as the next record. It is durable after the next fence.
+    #[inline]
+    fn append(&mut self, region: &mut Region, kind: Kind, is_spilled: bool) -> Result<()> {
+        let size = self.body.record_size();
+        if self.tail + size as u64 > self.end() {
+            self.tail = LOG;
+            self.events.wraps += 1;
+        }
+        self.last = self.last.next();
+        let header = Header::new(self.last, kind, is_spilled, self.body.items());
+        region.write_nt(self.tail, self.body.frame(&header.placed(self.salt, self.tail)))?;
+        self.tail = self.after(self.tail, size);
+        Ok(())
+    }
+
+    /// Notes that the last record is durable, so that later damage to it is an error and not a
+    /// torn write. The note need not be durable itself, and nothing waits for it.
+    #[inline]
+    fn witness(&self, region: &mut Region) -> Result<()> {
+        // On a disk it shares a sector with the next record, and so costs no extra page.
+        let offset = match self.on_disk {
+            true if self.tail < self.end() => self.tail,
+            true => LOG,
+            false => WITNESS,
+        };
+        self.witness_at(region, offset)
+    }
+
+    #[inline]
+    fn witness_at(&self, region: &mut Region, offset: u64) -> Result<()> {
+        region.write(offset, Header::witness(self.last).placed(self.salt, offset).as_bytes())
+    }
+}

@@ -1,0 +1,361 @@
+//! A heap of checksummed blocks that changes in transactions.
+
+use crate::block::parse;
+use crate::blocks::Blocks;
+use crate::heap::{Heap, Root};
+use crate::layout::{self, Superblock};
+use crate::log::{Failure, Log, apply_volatile};
+use crate::{Geometry, Protocol, Ptr, Purpose, write_set::Change};
+use nvstore_emulator::{Access, Error, Result, Storage};
+use std::ops::Range;
+use zerocopy::IntoBytes;
+
+const NAME: &str = "pool";
+
+/// A pool is made under this name and renamed when whole. To put it on a DAX device, link this
+/// name to the device first.
+pub const UNFINISHED_POOL: &str = "pool.new";
+
+/// The longest payload of a block.
+pub const MAX_BLOCK: usize = 1 << 30;
+
+/// How to open a pool.
+#[derive(Debug, Clone, Copy)]
+pub struct PoolOptions {
+    /// Who gives the blocks their meaning. Nobody else can open the pool.
+    pub owner: &'static str,
+    /// Used when the pool is created.
+    pub geometry: Geometry,
+    /// How to commit.
+    pub protocol: Protocol,
+    /// Bytes past which the pool does not grow.
+    pub max_size: u64,
+}
+
+/// One of a pool's [`ROOTS`](crate::ROOTS) numbered words, which start at zero.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct RootId(pub usize);
+
+/// Where a pool's bytes go.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+pub struct Usage {
+    /// In blocks of [`Purpose::Table`].
+    pub table: u64,
+    /// In blocks of [`Purpose::Index`].
+    pub index: u64,
+    /// In the log.
+    pub log: u64,
+    /// In everything, used or not.
+    pub total: u64,
+}
+
+/// Blocks in a region, changed in transactions.
+///
+/// Changes collect in a write set that reads see. [`commit`](Pool::commit) ends a transaction,
+/// [`rollback`](Pool::rollback) forgets it, and [`sync`](Pool::sync) makes all committed ones
+/// durable as one. After a failed change, roll back.
+pub struct Pool {
+    heap: Heap,
+    /// `None` in a volatile pool.
+    durable: Option<(Log, Storage)>,
+    frees: Vec<Ptr>,
+    /// The root and the number of frees at the last commit.
+    committed: (Root, usize),
+    synced: Root,
+    is_poisoned: bool,
+    scratch: Vec<Range<usize>>,
+}
+
+impl Pool {
+    /// Recovers the storage's pool, after creating it if there is none. The work is bounded by
+    /// the log, not by the data.
+    pub fn open(storage: &Storage, options: &PoolOptions) -> Result<Self> {
+        let access = storage.access();
+        if access == Access::ReadWrite && !storage.exists(NAME)? {
+            Self::create(storage, options)?;
+        }
+        let mut region = storage.open_region(NAME)?;
+        let (geometry, salt) = Superblock::load(&region, options.owner)?;
+        if access == Access::ReadWrite {
+            // Orders the pool's name and length before every commit. The process that set them
+            // may have died before it synced them.
+            storage.sync_names()?;
+            region.resize(region.len())?;
+        }
+        let mut log = Log::new(&region, geometry, salt, options.protocol);
+        log.recover(&mut region, access)?;
+
+        let mut heap = Heap::new(Blocks::new(region, salt), geometry, options.max_size);
+        heap.root = *parse(heap.blocks.payload(Ptr::at(layout::ROOT), true)?)?.0;
+        if heap.root.top.get() > heap.blocks.region.len() {
+            return Err(Error::corrupt("the pool's file is shorter than its heap"));
+        }
+        Ok(Self::over(heap, Some((log, storage.clone()))))
+    }
+
+    /// An empty pool that a crash loses. Its transactions work the same, with no log.
+    pub fn volatile(storage: &Storage, chunk_size: usize) -> Result<Self> {
+        let geometry = Geometry { chunk_size, log_size: 4096 }.validate()?;
+        let blocks = Blocks::new(storage.volatile_region(0)?, storage.entropy());
+        let mut pool = Self::over(Heap::new(blocks, geometry, u64::MAX), None);
+        pool.format()?;
+        Ok(pool)
+    }
+
+    fn create(storage: &Storage, options: &PoolOptions) -> Result<()> {
+        let (geometry, salt) = (options.geometry.validate()?, storage.entropy());
+        let blocks = Blocks::new(storage.create_region(UNFINISHED_POOL)?, salt);
+        let mut pool = Self::over(Heap::new(blocks, geometry, options.max_size), None);
+        let mut fill = || {
+            pool.format()?;
+            let region = &mut pool.heap.blocks.region;
+            region.write(0, Superblock::new(options.owner, geometry, salt).as_bytes())?;
+            region.flush(0, layout::LOG as usize)?;
+            // Its fence orders all of the above before the rename.
+            Log::new(region, geometry, salt, options.protocol).settle(region)?;
+            storage.rename(UNFINISHED_POOL, NAME)
+        };
+        // The first error is the one to report, and the next creation replaces any leftover.
+        fill().inspect_err(|_| drop(storage.remove(UNFINISHED_POOL)))
+    }
+
+    fn over(heap: Heap, durable: Option<(Log, Storage)>) -> Self {
+        let (committed, synced) = ((heap.root, 0), heap.root);
+        let (frees, scratch) = Default::default();
+        Self { heap, durable, frees, committed, synced, is_poisoned: false, scratch }
+    }
+
+    fn format(&mut self) -> Result<()> {
+        self.heap.make_room(self.heap.geometry.heap_start(), false)?;
+        self.heap.stage_empty_class_table();
+        self.stage_root();
+        self.sync()
+    }
+
+    /// Frees every block of a volatile pool and zeroes its roots, keeping its memory.
+    pub fn clear(&mut self) -> Result<()> {
+        assert!(self.durable.is_none(), "only a volatile pool is cleared");
+        self.discard();
+        self.heap.root = Root::empty(self.heap.geometry);
+        self.format()
+    }
+
+    /// A block's payload, verified.
+    #[inline]
+    pub fn read(&self, ptr: Ptr) -> Result<&[u8]> {
+        self.heap.blocks.payload(ptr, true)
+    }
+
+    /// A block's payload, which may be any bytes at all if the pool is damaged.
+    #[inline]
+    pub fn read_unverified(&self, ptr: Ptr) -> Result<&[u8]> {
+        self.heap.blocks.payload(ptr, false)
+    }
+
+    /// Hints that a block will be read soon.
+    #[inline]
+    pub fn prefetch(&self, ptr: Ptr) {
+        self.heap.blocks.prefetch(ptr);
+    }
+
+    /// A block's payload, verified, to change.
+    #[inline]
+    pub fn edit(&mut self, ptr: Ptr) -> Result<&mut [u8]> {
+        self.ensure_writable()?;
+        self.heap.blocks.edit(ptr)
+    }
+
+    /// A new block with a zeroed payload of `len` bytes.
+    #[inline]
+    pub fn allocate(&mut self, purpose: Purpose, len: usize) -> Result<(Ptr, &mut [u8])> {
+        self.ensure_writable()?;
+        if len > MAX_BLOCK {
+            let (size, limit) = (len as u64, MAX_BLOCK as u64);
+            return Err(Error::TooLarge { what: "a block", size, limit });
+        }
+        self.heap.allocate(purpose, len)
+    }
+
+    /// Frees a block. It can be read until the next sync, and is reused only after it.
+    #[inline]
+    pub fn free(&mut self, ptr: Ptr) {
+        self.frees.push(ptr);
+    }
+
+    /// Whether a block has been allocated since the last sync, and so is in no durable state.
+    #[inline]
+    pub fn is_new(&self, ptr: Ptr) -> bool {
+        let staged = &self.heap.blocks.staged;
+        staged.find(ptr.offset()).is_some_and(|position| staged.change(position) == Change::New)
+    }
+
+    /// Runs `work` with access to the space that is held back so that a full pool can delete.
+    pub fn with_reserve<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+        let was_open = std::mem::replace(&mut self.heap.reserve_is_open, true);
+        let outcome = work(self);
+        self.heap.reserve_is_open = was_open;
+        outcome
+    }
+
+    /// The value of a root.
+    #[inline]
+    pub fn root(&self, id: RootId) -> u64 {
+        self.heap.root.named[id.0].get()
+    }
+
+    /// Sets a root, as part of the open transaction.
+    #[inline]
+    pub fn set_root(&mut self, id: RootId, value: u64) {
+        self.heap.root.named[id.0].set(value);
+    }
+
+    /// Fails if the pool is read-only, or a commit has failed in a way that needs recovery.
+    #[inline]
+    pub fn ensure_writable(&self) -> Result<()> {
+        match &self.durable {
+            _ if self.is_poisoned => Err(Error::Poisoned),
+            Some((_, storage)) => storage.ensure_writable(),
+            None => Ok(()),
+        }
+    }
+
+    /// Ends the open transaction.
+    #[inline]
+    pub fn commit(&mut self) {
+        self.heap.blocks.staged.commit();
+        self.heap.commit_index();
+        self.committed = (self.heap.root, self.frees.len());
+    }
+
+    /// Forgets the open transaction.
+    pub fn rollback(&mut self) {
+        self.heap.blocks.staged.rollback();
+        self.heap.rollback_index();
+        self.heap.root = self.committed.0;
+        self.frees.truncate(self.committed.1);
+    }
+
+    /// Forgets everything since the last sync.
+    pub fn discard(&mut self) {
+        self.heap.forget_index();
+        self.heap.root = self.synced;
+        self.start_afresh();
+    }
+
+    /// Commits, and makes everything since the last sync durable, atomically.
+    ///
+    /// If that fails before anything was logged, as it does with `Full`, those changes are
+    /// discarded and the pool carries on. Otherwise it can be read but not written.
+    #[inline]
+    pub fn sync(&mut self) -> Result<()> {
+        let is_unchanged = self.heap.blocks.staged.is_empty() && self.frees.is_empty();
+        if is_unchanged && self.heap.root == self.synced {
+            return Ok(());
+        }
+        if self.is_poisoned {
+            return Err(Error::Poisoned);
+        }
+        match self.write_out() {
+            Ok(()) => {
+                self.synced = self.heap.root;
+                self.start_afresh();
+                Ok(())
+            }
+            Err(failure) => Err(self.recover_from(failure)),
+        }
+    }
+
+    #[inline]
+    fn write_out(&mut self) -> Result<(), Failure> {
+        self.ensure_writable().map_err(Failure::Refused)?;
+        let free_from = self.heap.root.top.get();
+        self.frees
+            .drain(..)
+            .try_for_each(|ptr| self.heap.release(ptr))
+            .map_err(Failure::Refused)?;
+        if self.heap.root != self.synced {
+            self.stage_root();
+        }
+        self.heap.blocks.seal_staged();
+        match &mut self.durable {
+            Some((log, _)) => log.commit(&mut self.heap, free_from),
+            None => {
+                apply_volatile(&mut self.heap.blocks, &mut self.scratch).map_err(Failure::Applying)
+            }
+        }
+    }
+
+    #[cold]
+    fn recover_from(&mut self, failure: Failure) -> Error {
+        self.is_poisoned = !matches!(failure, Failure::Refused(_));
+        match failure {
+            Failure::Applying(_) => self.commit(),
+            _ => self.discard(),
+        }
+        match failure {
+            Failure::Refused(error) => error,
+            // A copy-on-write filesystem can run out of room at any write, but `Full` would
+            // promise that nothing changed.
+            Failure::InDoubt(Error::Full) | Failure::Applying(Error::Full) => {
+                Error::Io { action: "commit".into(), cause: std::io::ErrorKind::StorageFull.into() }
+            }
+            Failure::InDoubt(error) | Failure::Applying(error) => error,
+        }
+    }
+
+    fn stage_root(&mut self) {
+        let root = self.heap.root;
+        self.heap.blocks.replace(layout::ROOT, size_of::<Root>()).copy_from_slice(root.as_bytes());
+    }
+
+    #[inline]
+    fn start_afresh(&mut self) {
+        self.heap.blocks.staged.clear();
+        self.frees.clear();
+        self.commit();
+    }
+
+    /// Syncs and seals the log, so that no later damage can pass for a torn write.
+    pub fn close(&mut self) -> Result<()> {
+        self.sync()?;
+        match &mut self.durable {
+            _ if self.is_poisoned => Err(Error::Poisoned),
+            Some((log, storage)) if storage.access() == Access::ReadWrite => {
+                log.seal(&mut self.heap.blocks.region)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Verifies the allocator, and that the allocated blocks are exactly `owned`.
+    pub fn check(&self, mut owned: Vec<Ptr>) -> Result<()> {
+        self.read(Ptr::at(layout::ROOT))?;
+        owned.extend(&self.frees);
+        self.heap.check(owned)
+    }
+
+    /// Where the bytes go.
+    pub fn usage(&self) -> Usage {
+        let used = |purpose| self.heap.root.used[purpose as usize].get();
+        Usage {
+            table: used(Purpose::Table),
+            index: used(Purpose::Index),
+            log: self.durable.as_ref().map_or(0, |_| self.heap.geometry.log_size as u64),
+            total: self.heap.blocks.region.len(),
+        }
+    }
+
+    /// How often each kind of rare work has been done since the pool was opened.
+    pub fn events(&self) -> Vec<(&'static str, u64)> {
+        let heap = self.heap.events;
+        let mut events = vec![
+            ("growth", heap.growths),
+            ("large value", heap.extents),
+            ("block reuse", heap.reuses),
+        ];
+        if let Some((log, _)) = &self.durable {
+            events.extend([("log wrap", log.events.wraps), ("log spill", log.events.spills)]);
+        }
+        events
+    }
+}
