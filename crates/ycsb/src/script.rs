@@ -1,0 +1,158 @@
+//! Operations that were generated beforehand, and what plays them against a store.
+
+use crate::records::Values;
+use crate::{Error, RecordId, Result, Schema, Target, Updates, Version};
+use std::hint::black_box;
+
+/// One operation. Its key and bytes are derived when it is played.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Op {
+    /// Copies the record's value out.
+    Read(RecordId),
+    /// Brings a field (or, if updates are of whole tuples, every field) to a version.
+    Update(RecordId, u8, Version),
+    /// Adds the record.
+    Insert(RecordId),
+    /// Copies out up to this many values, in key order from the record's.
+    Scan(RecordId, u16),
+    /// A read, then an update.
+    ReadModifyWrite(RecordId, u8, Version),
+}
+
+const _: () = assert!(size_of::<Op>() == 8);
+
+/// An [`Op`] without its arguments.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    /// [`Op::Read`].
+    Read,
+    /// [`Op::Update`].
+    Update,
+    /// [`Op::Insert`].
+    Insert,
+    /// [`Op::Scan`].
+    Scan,
+    /// [`Op::ReadModifyWrite`].
+    ReadModifyWrite,
+}
+
+impl Kind {
+    /// Every kind.
+    pub const ALL: [Self; 5] =
+        [Self::Read, Self::Update, Self::Insert, Self::Scan, Self::ReadModifyWrite];
+}
+
+impl Op {
+    /// What it does.
+    pub fn kind(self) -> Kind {
+        match self {
+            Self::Read(_) => Kind::Read,
+            Self::Update(..) => Kind::Update,
+            Self::Insert(_) => Kind::Insert,
+            Self::Scan(..) => Kind::Scan,
+            Self::ReadModifyWrite(..) => Kind::ReadModifyWrite,
+        }
+    }
+
+    /// The record that it names.
+    #[inline]
+    pub fn record(self) -> RecordId {
+        let (Self::Read(record)
+        | Self::Update(record, ..)
+        | Self::Insert(record)
+        | Self::Scan(record, _)
+        | Self::ReadModifyWrite(record, ..)) = self;
+        record
+    }
+}
+
+/// The operations of one partition, in order. [`Contents`](crate::Contents) makes them.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Script {
+    pub(crate) schema: Schema,
+    pub(crate) updates: Updates,
+    pub(crate) ops: Vec<Op>,
+}
+
+impl Script {
+    /// The operations.
+    pub fn ops(&self) -> &[Op] {
+        &self.ops
+    }
+
+    pub(crate) fn writes(&self) -> bool {
+        self.ops.iter().any(|op| !matches!(op, Op::Read(_) | Op::Scan(..)))
+    }
+}
+
+/// Turns a script's operations into calls, reusing its buffers.
+pub(crate) struct Player<'a> {
+    script: &'a Script,
+    values: Values,
+    key: Vec<u8>,
+    copy: Vec<u8>,
+}
+
+impl<'a> Player<'a> {
+    pub fn new(script: &'a Script) -> Self {
+        Self { script, values: Values::new(&script.schema), key: Vec::new(), copy: Vec::new() }
+    }
+
+    #[inline]
+    pub fn play(&mut self, op: Op, target: &mut impl Target) -> Result<()> {
+        self.script.schema.key(op.record(), &mut self.key);
+        let found = match op {
+            Op::Read(_) => self.read(target)?,
+            Op::Update(record, field, version) => self.update(record, field, version, target)?,
+            Op::Insert(record) => self.put(record, Version::default(), target)?,
+            Op::Scan(_, limit) => self.scan(limit, target)?,
+            Op::ReadModifyWrite(record, field, version) => {
+                self.read(target)? && self.update(record, field, version, target)?
+            }
+        };
+        if found { Ok(()) } else { Err(missing(op.record())) }
+    }
+
+    #[inline]
+    fn read(&mut self, target: &mut impl Target) -> Result<bool> {
+        target.get(&self.key, black_box(&mut self.copy))
+    }
+
+    #[inline]
+    fn update(
+        &mut self,
+        record: RecordId,
+        field: u8,
+        version: Version,
+        target: &mut impl Target,
+    ) -> Result<bool> {
+        if self.script.updates == Updates::WholeTuple {
+            return self.put(record, version, target);
+        }
+        let (offset, bytes) = self.values.field(record, field, version);
+        target.patch(&self.key, offset, bytes)
+    }
+
+    fn put(
+        &mut self,
+        record: RecordId,
+        version: Version,
+        target: &mut impl Target,
+    ) -> Result<bool> {
+        target.put(&self.key, self.values.tuple(record, |_| version)).map(|()| true)
+    }
+
+    fn scan(&mut self, limit: u16, target: &mut impl Target) -> Result<bool> {
+        let mut found = false;
+        target.scan(&self.key, limit.into(), |key, value| {
+            found = found || key == self.key;
+            value.clone_into(black_box(&mut self.copy));
+        })?;
+        Ok(found)
+    }
+}
+
+#[cold]
+pub(crate) fn missing(record: RecordId) -> Error {
+    Error::Mismatch(format!("record {} is missing", record.0))
+}
