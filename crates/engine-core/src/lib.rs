@@ -5,7 +5,10 @@
 mod config;
 mod engine;
 pub mod journal;
+mod pooled;
 mod range;
+mod record;
+mod tree;
 
 pub use config::Config;
 pub use engine::{
@@ -15,3 +18,5 @@ pub use engine::{
 pub use nvstore_emulator::{Error, Result};
 pub use nvstore_nvm_alloc::{Protocol, checksum};
 pub use range::{Direction, KeyRange};
+pub use record::{Record, RecordKind};
+pub use tree::{Cursor, Tree, Updates};

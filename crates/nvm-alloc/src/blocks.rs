@@ -45,6 +45,20 @@ impl Blocks {
         block.get_mut(BLOCK_HEADER..).ok_or_else(|| damaged(ptr))
     }
 
+    /// Fills the block staged last with the payload at `from`, which has the same length.
+    #[inline]
+    pub fn copy_into_newest(&mut self, from: Ptr) -> Result<&mut [u8]> {
+        let block = match self.staged.find(from.offset()) {
+            Some(position) => self.staged.fill_newest_from(position),
+            None => {
+                let block = self.staged.newest();
+                block.copy_from_slice(stored(&self.region, self.salt, from, false)?);
+                block
+            }
+        };
+        Ok(&mut block[BLOCK_HEADER..])
+    }
+
     /// Stages one of the pool's own blocks with a zeroed payload, whatever was there.
     pub fn replace(&mut self, offset: u64, len: usize) -> &mut [u8] {
         let size = BLOCK_HEADER + len;

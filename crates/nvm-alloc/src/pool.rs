@@ -176,6 +176,14 @@ impl Pool {
         self.heap.allocate(purpose, len)
     }
 
+    /// A new block with the payload of another, which the caller has verified.
+    #[inline]
+    pub fn duplicate(&mut self, ptr: Ptr) -> Result<(Ptr, &mut [u8])> {
+        let len = self.read_unverified(ptr)?.len();
+        let (copy, _) = self.allocate(ptr.purpose(), len)?;
+        Ok((copy, self.heap.blocks.copy_into_newest(ptr)?))
+    }
+
     /// Frees a block. It can be read until the next sync, and is reused only after it.
     #[inline]
     pub fn free(&mut self, ptr: Ptr) {

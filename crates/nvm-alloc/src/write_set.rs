@@ -131,6 +131,19 @@ impl WriteSet {
         &mut self.bytes[staged.block()]
     }
 
+    /// The block staged last.
+    #[inline]
+    pub fn newest(&mut self) -> &mut [u8] {
+        &mut self.bytes[self.staged[self.staged.len() - 1].block()]
+    }
+
+    /// Copies a staged block over the newest, which has the same size.
+    pub fn fill_newest_from(&mut self, position: usize) -> &mut [u8] {
+        let newest = self.staged[self.staged.len() - 1];
+        self.bytes.copy_within(self.staged[position].block(), newest.start);
+        self.newest()
+    }
+
     /// Keeps a block from being written. Only while syncing: a rollback does not undo it.
     pub fn drop_block(&mut self, position: usize) {
         self.staged[position].change = Change::Dropped;

@@ -1,0 +1,68 @@
+//! The fixed-width start of a key.
+
+use zerocopy::little_endian::U64;
+use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
+
+const BYTES: usize = 7;
+
+/// Seven bytes, then how many there were, up to eight. Heads that differ are ordered as their keys.
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    FromBytes,
+    IntoBytes,
+    Immutable,
+    KnownLayout,
+    Unaligned,
+)]
+#[repr(transparent)]
+pub struct Head(U64);
+
+impl Head {
+    /// The head of what follows a node's prefix.
+    #[inline]
+    pub fn of(suffix: &[u8]) -> Self {
+        let word = match suffix.first_chunk() {
+            Some(&bytes) => u64::from_be_bytes(bytes) & !0xFF,
+            None => {
+                suffix.iter().zip((1..8).rev()).map(|(&byte, at)| u64::from(byte) << (8 * at)).sum()
+            }
+        };
+        Self(U64::new(word | suffix.len().min(BYTES + 1) as u64))
+    }
+
+    /// Whether it holds all of the suffix, so that equal heads mean equal keys.
+    #[inline]
+    pub fn is_whole(self) -> bool {
+        self.len() <= BYTES
+    }
+
+    /// The head of the same key, once the prefix has lost `dropped` from its end.
+    pub fn after_dropping(self, dropped: &[u8]) -> Self {
+        let mut suffix = [0; 2 * (BYTES + 1)];
+        let kept = dropped.len().min(BYTES + 1);
+        suffix[..kept].copy_from_slice(&dropped[..kept]);
+        suffix[kept..][..BYTES + 1].copy_from_slice(&self.0.get().to_be_bytes());
+        Self::of(&suffix[..kept + self.len().min(BYTES + 1)])
+    }
+
+    /// How many leading bytes two heads share.
+    pub fn shared_bytes(self, other: Self) -> usize {
+        (self.0.get() ^ other.0.get()).leading_zeros() as usize / 8
+    }
+
+    #[inline]
+    fn len(self) -> usize {
+        usize::from(self.0.get() as u8)
+    }
+}
+
+/// How many leading bytes two keys share.
+pub fn shared_len(one: &[u8], other: &[u8]) -> usize {
+    one.iter().zip(other).take_while(|(one, other)| one == other).count()
+}

@@ -1,0 +1,104 @@
+//! A B+tree of pointers to records, in a persistent or a volatile pool.
+//!
+//! Nodes hold no whole keys. Each has the prefix that its keys share and, per entry, a fixed-width
+//! head of what follows; only a tie between heads reads the key from its block. Inner nodes point
+//! to separators, which are records with no value. Entries stay where they were added and a byte
+//! array gives their order, so an insert changes few lines.
+//!
+//! A tree is named by its root pointer, which its owner keeps where a rollback restores it. An
+//! empty tree's root is null.
+
+mod check;
+mod cursor;
+mod draft;
+mod head;
+mod node;
+mod update;
+
+pub use cursor::Cursor;
+
+use crate::{Direction, Error, Event, KeyRange, Record, Result, Visitor};
+use node::{Node, Trust};
+use nvstore_nvm_alloc::{Pool, Ptr};
+
+/// How a tree's nodes change.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Updates {
+    /// Where they are, through the pool's log.
+    InPlace,
+    /// By copying the path from the root, which leaves the old tree whole.
+    CopyOnWrite,
+}
+
+/// Changes trees, and counts what that took.
+#[derive(Debug)]
+pub struct Tree {
+    node_size: usize,
+    updates: Updates,
+    splits: u64,
+    merges: u64,
+    /// Under [`Updates::CopyOnWrite`], the blocks that only older trees use. The owner frees them.
+    pub retired: Vec<Ptr>,
+}
+
+impl Tree {
+    /// `node_size` applies to trees that start empty; others keep the size that they have.
+    pub fn new(node_size: usize, updates: Updates) -> Result<Self> {
+        if !(256..=4096).contains(&node_size) {
+            return Err(Error::Invalid(format!("the node size is {node_size}; use 256 to 4096")));
+        }
+        Ok(Self { node_size, updates, splits: 0, merges: 0, retired: Vec::new() })
+    }
+
+    /// The record with this key, verified.
+    ///
+    /// A hit proves itself, so the nodes on the way are verified only to prove a miss.
+    #[inline]
+    pub fn get<'a>(pool: &'a Pool, root: Ptr, key: &[u8]) -> Result<Option<(Ptr, Record<'a>)>> {
+        let read = |ptr| Ok((ptr, Record::read(pool, ptr)?));
+        if let Ok(Some(ptr)) = Self::descend(pool, root, key, Trust::Unverified)
+            && let Ok((ptr, record)) = read(ptr)
+            && record.key == key
+        {
+            return Ok(Some((ptr, record)));
+        }
+        Self::descend(pool, root, key, Trust::Verified)?.map(read).transpose()
+    }
+
+    #[inline]
+    fn descend(pool: &Pool, root: Ptr, key: &[u8], trust: Trust) -> Result<Option<Ptr>> {
+        if root.is_null() {
+            return Ok(None);
+        }
+        let mut node = Node::read(pool, root, trust)?;
+        loop {
+            let found = node.search(pool, key, trust)?;
+            if node.is_leaf() {
+                return Ok(found.is_match.then(|| node.entry(found.position).record));
+            }
+            node = node.read_child(pool, found.child(), trust)?;
+        }
+    }
+
+    /// Visits the records in `range`, in order, until `visit` breaks.
+    pub fn scan(
+        pool: &Pool,
+        root: Ptr,
+        range: KeyRange,
+        direction: Direction,
+        visit: &mut Visitor,
+    ) -> Result<()> {
+        let mut cursor = Cursor::new(pool, root, range.start(direction), direction)?;
+        while let Some((_, record)) = cursor.advance()? {
+            if range.is_past(record.key, direction) || visit(record.key, record.value).is_break() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// How many nodes have split and merged.
+    pub fn events(&self) -> [Event; 2] {
+        [("split", self.splits), ("merge", self.merges)]
+    }
+}

@@ -1,0 +1,257 @@
+//! A node's bytes: a header, the order of its entries, and the entries.
+
+use super::head::Head;
+use crate::{Error, Record, Result};
+use nvstore_nvm_alloc::{Pool, Ptr, parse, parse_mut};
+use std::cmp::Ordering;
+use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout, Unaligned};
+
+pub const MAX_PREFIX: usize = 40;
+
+#[derive(FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
+#[repr(C)]
+pub struct Header {
+    /// Zero in a leaf.
+    pub level: u8,
+    pub count: u8,
+    pub prefix_len: u8,
+    reserved: u8,
+    /// The child for keys below the first separator.
+    pub first_child: Ptr,
+    pub prefix: [u8; MAX_PREFIX],
+}
+
+/// A leaf stores only the first two fields.
+#[derive(Clone, Copy, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
+#[repr(C)]
+pub struct Entry {
+    pub head: Head,
+    /// A record, or in an inner node a separator.
+    pub record: Ptr,
+    /// The child for keys from the separator on.
+    pub child: Ptr,
+}
+
+const INNER_ENTRY: usize = size_of::<Entry>();
+const LEAF_ENTRY: usize = std::mem::offset_of!(Entry, child);
+
+const _: () = assert!(size_of::<Header>() == 52 && INNER_ENTRY == 24 && LEAF_ENTRY == 16);
+
+/// The bytes in an entry, and how many fit in `room` with their order bytes.
+#[inline]
+fn shape(level: u8, room: usize) -> (usize, usize) {
+    match level {
+        0 => (LEAF_ENTRY, room / (LEAF_ENTRY + 1)),
+        _ => (INNER_ENTRY, room / (INNER_ENTRY + 1)),
+    }
+}
+
+/// Whether blocks are checked as they are read. Unverified ones may give a wrong answer or an
+/// error, but never a panic or a loop.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Trust {
+    Verified,
+    Unverified,
+}
+
+/// Where a key belongs in a node.
+#[derive(Debug, Clone, Copy)]
+pub struct Found {
+    /// The first entry that is not below the key.
+    pub position: usize,
+    pub is_match: bool,
+}
+
+impl Found {
+    /// The child that holds the key.
+    #[inline]
+    pub fn child(self) -> usize {
+        self.position + usize::from(self.is_match)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Node<'a> {
+    pub header: &'a Header,
+    pub prefix: &'a [u8],
+    pub capacity: usize,
+    pub payload_len: usize,
+    order: &'a [u8],
+    entries: &'a [u8],
+    width: usize,
+}
+
+impl<'a> Node<'a> {
+    #[inline]
+    pub fn read(pool: &'a Pool, ptr: Ptr, trust: Trust) -> Result<Self> {
+        let payload = match trust {
+            Trust::Verified => pool.read(ptr)?,
+            Trust::Unverified => pool.read_unverified(ptr)?,
+        };
+        let (header, rest) = parse::<Header>(payload)?;
+        let (width, capacity) = shape(header.level, rest.len());
+        let (order, entries) = rest.split_at(capacity);
+        match (order.get(..header.count.into()), header.prefix.get(..header.prefix_len.into())) {
+            (Some(order), Some(prefix)) => {
+                let payload_len = payload.len();
+                Ok(Self { header, prefix, capacity, payload_len, order, entries, width })
+            }
+            _ => Err(Error::corrupt("a tree node is malformed")),
+        }
+    }
+
+    #[inline]
+    pub fn read_child(&self, pool: &'a Pool, index: usize, trust: Trust) -> Result<Self> {
+        Self::read_below(pool, self.child(index), self.header.level, trust)
+    }
+
+    /// Levels must fall by one, so that no damage can make a cycle.
+    #[inline]
+    pub fn read_below(pool: &'a Pool, ptr: Ptr, parent_level: u8, trust: Trust) -> Result<Self> {
+        let node = Self::read(pool, ptr, trust)?;
+        if node.header.level.checked_add(1) != Some(parent_level) {
+            return Err(Error::corrupt("a tree node is at the wrong level"));
+        }
+        Ok(node)
+    }
+
+    #[inline]
+    pub fn is_leaf(&self) -> bool {
+        self.header.level == 0
+    }
+
+    #[inline]
+    pub fn count(&self) -> usize {
+        self.order.len()
+    }
+
+    #[inline]
+    pub fn entry(&self, position: usize) -> Entry {
+        let slot = self.order[position];
+        let child = if self.is_leaf() { Ptr::NULL } else { self.field(slot, LEAF_ENTRY) };
+        Entry { head: self.field(slot, 0), record: self.field(slot, size_of::<Head>()), child }
+    }
+
+    /// One of the `count() + 1` children.
+    #[inline]
+    pub fn child(&self, index: usize) -> Ptr {
+        index.checked_sub(1).map_or(self.header.first_child, |position| self.entry(position).child)
+    }
+
+    #[inline]
+    fn field<T: FromBytes>(&self, slot: u8, offset: usize) -> T {
+        let bytes = self.entries.get(usize::from(slot) * self.width + offset..).unwrap_or_default();
+        T::read_from_prefix(bytes).map_or_else(|_| T::new_zeroed(), |(field, _)| field)
+    }
+
+    /// Unverified, a leaf's only entry with the key's head counts as a match: the caller is about
+    /// to read that record anyway.
+    #[inline]
+    pub fn search(&self, pool: &Pool, key: &[u8], trust: Trust) -> Result<Found> {
+        let Some(suffix) = key.strip_prefix(self.prefix) else {
+            let position = if key < self.prefix { 0 } else { self.count() };
+            return Ok(Found { position, is_match: false });
+        };
+        let head = Head::of(suffix);
+        let has_head = |slot: &u8| self.field::<Head>(*slot, 0) == head;
+        let position = self.order.partition_point(|&slot| self.field::<Head>(slot, 0) < head);
+        let rest = &self.order[position..];
+        let is_match = rest.first().is_some_and(has_head);
+        if !is_match || head.is_whole() {
+            return Ok(Found { position, is_match });
+        }
+        let ties = rest.iter().take_while(|slot| has_head(slot)).count();
+        if ties == 1 && self.is_leaf() && trust == Trust::Unverified {
+            return Ok(Found { position, is_match });
+        }
+        self.break_tie(pool, key, position..position + ties, trust)
+    }
+
+    fn break_tie(
+        &self,
+        pool: &Pool,
+        key: &[u8],
+        mut ties: std::ops::Range<usize>,
+        trust: Trust,
+    ) -> Result<Found> {
+        while !ties.is_empty() {
+            let position = ties.start.midpoint(ties.end);
+            let ptr = self.entry(position).record;
+            let record = match trust {
+                Trust::Verified => Record::read(pool, ptr)?,
+                Trust::Unverified => Record::read_unverified(pool, ptr)?,
+            };
+            match record.key.cmp(key) {
+                Ordering::Less => ties.start = position + 1,
+                Ordering::Greater => ties.end = position,
+                Ordering::Equal => return Ok(Found { position, is_match: true }),
+            }
+        }
+        Ok(Found { position: ties.start, is_match: false })
+    }
+}
+
+/// A verified node being changed. The slots in use are always the first `count`.
+pub struct NodeMut<'a> {
+    pub header: &'a mut Header,
+    order: &'a mut [u8],
+    entries: &'a mut [u8],
+    width: usize,
+}
+
+impl<'a> NodeMut<'a> {
+    #[inline]
+    pub fn new(payload: &'a mut [u8]) -> Result<Self> {
+        let (header, rest) = parse_mut::<Header>(payload)?;
+        let (width, capacity) = shape(header.level, rest.len());
+        let (order, entries) = rest.split_at_mut(capacity);
+        Ok(Self { header, order, entries, width })
+    }
+
+    /// Makes `payload` a node with no entries.
+    pub fn empty(payload: &'a mut [u8], level: u8, prefix: &[u8]) -> Result<Self> {
+        let (header, _) = parse_mut::<Header>(payload)?;
+        header.zero();
+        (header.level, header.prefix_len) = (level, prefix.len() as u8);
+        header.prefix[..prefix.len()].copy_from_slice(prefix);
+        Self::new(payload)
+    }
+
+    #[inline]
+    pub fn insert(&mut self, position: usize, entry: Entry) {
+        let slot = self.header.count;
+        self.order.copy_within(position..slot.into(), position + 1);
+        self.order[position] = slot;
+        self.header.count += 1;
+        self.set(position, entry);
+    }
+
+    #[inline]
+    pub fn set(&mut self, position: usize, entry: Entry) {
+        let start = usize::from(self.order[position]) * self.width;
+        self.entries[start..][..self.width].copy_from_slice(&entry.as_bytes()[..self.width]);
+    }
+
+    #[inline]
+    pub fn set_child(&mut self, index: usize, child: Ptr) {
+        match index.checked_sub(1) {
+            None => self.header.first_child = child,
+            Some(position) => {
+                let start = usize::from(self.order[position]) * self.width + LEAF_ENTRY;
+                self.entries[start..][..size_of::<Ptr>()].copy_from_slice(child.as_bytes());
+            }
+        }
+    }
+
+    pub fn remove(&mut self, position: usize) {
+        let hole = self.order[position];
+        self.order.copy_within(position + 1..self.header.count.into(), position);
+        self.header.count -= 1;
+        let last = self.header.count;
+        if let Some(moved) = self.order[..last.into()].iter_mut().find(|slot| **slot == last) {
+            *moved = hole;
+            let from = usize::from(last) * self.width;
+            self.entries.copy_within(from..from + self.width, usize::from(hole) * self.width);
+        }
+    }
+}

@@ -1,0 +1,254 @@
+//! Inserting, replacing and removing, with the splits and merges that follow.
+
+use super::draft::Draft;
+use super::head::{Head, shared_len};
+use super::node::{Entry, Node, NodeMut, Trust};
+use super::{Tree, Updates};
+use crate::{Record, Result};
+use nvstore_nvm_alloc::{BLOCK_HEADER, Pool, Ptr, Purpose};
+
+/// What became of a node.
+enum Outcome {
+    /// It is now at this pointer, which is the old one unless it was copied.
+    Kept(Ptr),
+    /// The same, and it has few enough entries to merge.
+    Sparse(Ptr),
+    Split(Box<Split>),
+}
+
+struct Split {
+    left: Ptr,
+    key: Vec<u8>,
+    separator: Ptr,
+    right: Ptr,
+}
+
+/// An entry to add to a node.
+struct Addition<'a> {
+    position: usize,
+    key: &'a [u8],
+    record: Ptr,
+    child: Ptr,
+    /// Whether the node is the last of its level.
+    is_last: bool,
+}
+
+/// One change on its way through a tree.
+struct Update<'a> {
+    tree: &'a mut Tree,
+    pool: &'a mut Pool,
+    key: &'a [u8],
+    new: Option<Ptr>,
+    old: Option<Ptr>,
+}
+
+impl Tree {
+    /// Points `key` to `record`, whose key it is, or removes it if that is `None`. Returns the
+    /// record that it pointed to, which the caller now owns.
+    pub fn set(
+        &mut self,
+        pool: &mut Pool,
+        root: &mut Ptr,
+        key: &[u8],
+        record: Option<Ptr>,
+    ) -> Result<Option<Ptr>> {
+        let mut update = Update { tree: self, pool, key, new: record, old: None };
+        *root = update.apply_to_root(*root)?;
+        Ok(update.old)
+    }
+}
+
+impl Update<'_> {
+    fn apply_to_root(&mut self, root: Ptr) -> Result<Ptr> {
+        if root.is_null() {
+            let Some(record) = self.new else { return Ok(root) };
+            let mut leaf = Draft::empty(0, Ptr::NULL);
+            leaf.insert(0, self.key, record, Ptr::NULL);
+            return self.store_new(&leaf, self.tree.node_size - BLOCK_HEADER);
+        }
+        match self.apply(root, None, true)? {
+            Outcome::Kept(root) => Ok(root),
+            Outcome::Sparse(root) => self.collapse(root),
+            Outcome::Split(split) => {
+                let left = Node::read(self.pool, split.left, Trust::Verified)?;
+                let mut root = Draft::empty(left.header.level + 1, split.left);
+                root.insert(0, &split.key, split.separator, split.right);
+                self.store_new(&root, left.payload_len)
+            }
+        }
+    }
+
+    /// Drops roots that have no entries.
+    fn collapse(&mut self, mut root: Ptr) -> Result<Ptr> {
+        while !root.is_null() {
+            let node = Node::read(self.pool, root, Trust::Verified)?;
+            if node.count() > 0 {
+                break;
+            }
+            let only_child = node.header.first_child;
+            self.retire(std::mem::replace(&mut root, only_child));
+        }
+        Ok(root)
+    }
+
+    fn apply(&mut self, ptr: Ptr, parent_level: Option<u8>, is_last: bool) -> Result<Outcome> {
+        let node = match parent_level {
+            Some(level) => Node::read_below(self.pool, ptr, level, Trust::Verified)?,
+            None => Node::read(self.pool, ptr, Trust::Verified)?,
+        };
+        let found = node.search(self.pool, self.key, Trust::Verified)?;
+        let position = found.position;
+        if node.is_leaf() {
+            let entry = found.is_match.then(|| node.entry(position));
+            self.old = entry.map(|entry| entry.record);
+            return match (entry, self.new) {
+                (None, None) => Ok(Outcome::Kept(ptr)),
+                (None, Some(record)) => {
+                    let (key, child) = (self.key, Ptr::NULL);
+                    self.add(ptr, Addition { position, key, record, child, is_last })
+                }
+                (Some(entry), Some(record)) => self
+                    .change(ptr, |node| node.set(position, Entry { record, ..entry }))
+                    .map(Outcome::Kept),
+                (Some(_), None) => self.remove(ptr, position, None),
+            };
+        }
+
+        let index = found.child();
+        let (child, level) = (node.child(index), node.header.level);
+        match self.apply(child, Some(level), is_last && index == node.count())? {
+            Outcome::Kept(now) => self.repoint(ptr, index, child, now).map(Outcome::Kept),
+            Outcome::Sparse(now) => {
+                let ptr = self.repoint(ptr, index, child, now)?;
+                self.merge_child(ptr, index)
+            }
+            Outcome::Split(split) => {
+                let Split { left, key, separator: record, right } = *split;
+                let ptr = self.repoint(ptr, index, child, left)?;
+                self.add(
+                    ptr,
+                    Addition { position: index, key: &key, record, child: right, is_last },
+                )
+            }
+        }
+    }
+
+    fn repoint(&mut self, ptr: Ptr, index: usize, old: Ptr, new: Ptr) -> Result<Ptr> {
+        if old == new { Ok(ptr) } else { self.change(ptr, |node| node.set_child(index, new)) }
+    }
+
+    fn add(&mut self, ptr: Ptr, addition: Addition) -> Result<Outcome> {
+        let Addition { position, key, record, child, is_last } = addition;
+        // The descent has just verified it.
+        let node = Node::read(self.pool, ptr, Trust::Unverified)?;
+        let (count, capacity, payload_len) = (node.count(), node.capacity, node.payload_len);
+        if let Some(suffix) = key.strip_prefix(node.prefix).filter(|_| count < capacity) {
+            let entry = Entry { head: Head::of(suffix), record, child };
+            return self.change(ptr, |node| node.insert(position, entry)).map(Outcome::Kept);
+        }
+        let mut left = Draft::of(&node);
+        left.insert(position, key, record, child);
+        if count < capacity {
+            return self.rewrite(ptr, &left).map(Outcome::Kept);
+        }
+
+        // Ascending keys would leave every node half empty.
+        let is_append = is_last && position == count;
+        let mut right = left.split_off(if is_append { count } else { count.div_ceil(2) });
+        let (key, separator) = self.separate(&left, &mut right)?;
+        left.sharpen(self.pool)?;
+        right.sharpen(self.pool)?;
+        self.tree.splits += 1;
+        let (left, right) = (self.rewrite(ptr, &left)?, self.store_new(&right, payload_len)?);
+        Ok(Outcome::Split(Box::new(Split { left, key, separator, right })))
+    }
+
+    /// The separator between two halves of a node, and its key.
+    fn separate(&mut self, left: &Draft, right: &mut Draft) -> Result<(Vec<u8>, Ptr)> {
+        let first = right.entries[0];
+        let key = Record::read(self.pool, first.record)?.key;
+        if right.level > 0 {
+            right.first_child = right.entries.remove(0).child;
+            return Ok((key.to_vec(), first.record));
+        }
+        let before = Record::read(self.pool, left.entries[left.entries.len() - 1].record)?.key;
+        let key = key.get(..=shared_len(before, key)).unwrap_or(key).to_vec();
+        let separator = Record::new(&key, &[]).store_as(self.pool, Purpose::Index)?;
+        Ok((key, separator))
+    }
+
+    /// Removes an entry, and first makes `merged` the child before it.
+    fn remove(&mut self, ptr: Ptr, position: usize, merged: Option<Ptr>) -> Result<Outcome> {
+        let node = Node::read(self.pool, ptr, Trust::Unverified)?;
+        let is_sparse = node.count() <= node.capacity / 3;
+        let ptr = self.change(ptr, |node| {
+            merged.into_iter().for_each(|merged| node.set_child(position, merged));
+            node.remove(position);
+        })?;
+        Ok(if is_sparse { Outcome::Sparse(ptr) } else { Outcome::Kept(ptr) })
+    }
+
+    /// Merges a sparse child with a neighbour, if the two fit in one node with room to spare.
+    fn merge_child(&mut self, ptr: Ptr, index: usize) -> Result<Outcome> {
+        let pool = &*self.pool;
+        let parent = Node::read(pool, ptr, Trust::Unverified)?;
+        for position in index.saturating_sub(1)..parent.count().min(index + 1) {
+            let left = parent.read_child(pool, position, Trust::Verified)?;
+            let right = parent.read_child(pool, position + 1, Trust::Verified)?;
+            let total = left.count() + right.count() + usize::from(!left.is_leaf());
+            let is_either_empty = left.count() == 0 || right.count() == 0;
+            if total > if is_either_empty { left.capacity } else { left.capacity * 3 / 4 } {
+                continue;
+            }
+            let (mut merged, separator) = (Draft::of(&left), parent.entry(position).record);
+            if !left.is_leaf() {
+                let key = Record::read(pool, separator)?.key;
+                merged.insert(left.count(), key, separator, right.header.first_child);
+            }
+            merged.append(Draft::of(&right));
+            let (left, right) = (parent.child(position), parent.child(position + 1));
+            if merged.level == 0 {
+                self.retire(separator);
+            }
+            self.retire(right);
+            self.tree.merges += 1;
+            let left = self.rewrite(left, &merged)?;
+            return self.remove(ptr, position, Some(left));
+        }
+        Ok(if parent.count() == 0 { Outcome::Sparse(ptr) } else { Outcome::Kept(ptr) })
+    }
+
+    #[inline]
+    fn change(&mut self, ptr: Ptr, change: impl FnOnce(&mut NodeMut)) -> Result<Ptr> {
+        let (ptr, payload) = self.writable(ptr)?;
+        change(&mut NodeMut::new(payload)?);
+        Ok(ptr)
+    }
+
+    fn rewrite(&mut self, ptr: Ptr, draft: &Draft) -> Result<Ptr> {
+        let (ptr, payload) = self.writable(ptr)?;
+        draft.store(payload).map(|()| ptr)
+    }
+
+    fn store_new(&mut self, draft: &Draft, payload_len: usize) -> Result<Ptr> {
+        let (ptr, payload) = self.pool.allocate(Purpose::Index, payload_len)?;
+        draft.store(payload).map(|()| ptr)
+    }
+
+    /// The node itself, or a copy if an older tree may still use it.
+    #[inline]
+    fn writable(&mut self, ptr: Ptr) -> Result<(Ptr, &mut [u8])> {
+        if self.tree.updates == Updates::InPlace || self.pool.is_new(ptr) {
+            return Ok((ptr, self.pool.edit(ptr)?));
+        }
+        self.tree.retired.push(ptr);
+        self.pool.duplicate(ptr)
+    }
+
+    fn retire(&mut self, ptr: Ptr) {
+        match self.tree.updates {
+            Updates::InPlace => self.pool.free(ptr),
+            Updates::CopyOnWrite => self.tree.retired.push(ptr),
+        }
+    }
+}
