@@ -14,6 +14,7 @@ mod medium;
 mod model;
 mod os;
 mod region;
+pub mod sim;
 mod storage;
 mod words;
 

@@ -114,6 +114,8 @@ pub struct Capabilities {
     pub transactions: bool,
     /// [`Engine::check`] works, and damage gives an error and never a wrong answer.
     pub checks: bool,
+    /// It opens a read-only storage, a crashed one too.
+    pub read_only: bool,
     /// It keeps its data in a pool, so [`Config::protocol`] matters.
     pub protocols: bool,
 }
@@ -121,7 +123,7 @@ pub struct Capabilities {
 impl Capabilities {
     /// Those of a complete engine that keeps its data in files.
     pub const TRADITIONAL: Self =
-        Self { scans: true, transactions: true, checks: true, protocols: false };
+        Self { scans: true, transactions: true, checks: true, read_only: true, protocols: false };
     /// Those of a complete engine that keeps its data in a pool.
     pub const NVM_AWARE: Self = Self { protocols: true, ..Self::TRADITIONAL };
 }

@@ -1,0 +1,199 @@
+//! The simulated directory's side of regions and files.
+
+use super::{FileId, Sim, Step, Via};
+use crate::backend::{Directory, Memory, Open, RawFile, Route, Store};
+use crate::{Access, Error, Medium, Result, Site};
+use std::io;
+
+impl Directory for Sim {
+    fn medium(&self) -> Medium {
+        self.state().medium
+    }
+
+    fn file(&self, name: &str, open: Open, _: Access) -> Result<Box<dyn RawFile>> {
+        Ok(Box::new(SimFile { file: self.state().open(name, open)?, sim: self.clone() }))
+    }
+
+    fn memory(&self, name: &str, open: Open, access: Access) -> Result<(Box<dyn Memory>, Medium)> {
+        let mut state = self.state();
+        let file = state.open(name, open)?;
+        let mut copy = Buffer::default();
+        copy.resize(state.files[file.0].len())?;
+        copy.bytes_mut().copy_from_slice(&state.files[file.0]);
+        let medium = state.medium;
+        Ok(match access {
+            Access::ReadOnly => (Box::new(copy), medium),
+            Access::ReadWrite => {
+                let file = SimFile { file, sim: self.clone() };
+                (Box::new(SimMemory { copy, file, on_disk: medium == Medium::Disk }), medium)
+            }
+        })
+    }
+
+    fn volatile(&self) -> Result<Box<dyn Memory>> {
+        Ok(Box::<Buffer>::default())
+    }
+
+    fn list(&self) -> Result<Vec<String>> {
+        Ok(self.state().names.keys().cloned().collect())
+    }
+
+    fn rename(&self, from: &str, to: &str) -> Result<()> {
+        self.state().relink(from, Some(to))
+    }
+
+    fn remove(&self, name: &str) -> Result<()> {
+        self.state().relink(name, None)
+    }
+
+    fn sync(&self, site: Site) -> Result<()> {
+        let mut state = self.state();
+        state.attempt("sync the directory", 0)?;
+        state.record(|| Step::SyncNames { site });
+        Ok(())
+    }
+
+    fn entropy(&self) -> u64 {
+        let mut state = self.state();
+        state.entropy = state.entropy.wrapping_add(1);
+        state.entropy.wrapping_mul(0x9E37_79B9_7F4A_7C15)
+    }
+}
+
+struct SimFile {
+    sim: Sim,
+    file: FileId,
+}
+
+impl RawFile for SimFile {
+    fn len(&self) -> Result<u64> {
+        Ok(self.sim.state().files[self.file.0].len() as u64)
+    }
+
+    fn read(&self, offset: u64, into: &mut [u8]) -> Result<()> {
+        let state = self.sim.state();
+        let bytes = state.files[self.file.0].get(offset as usize..offset as usize + into.len());
+        into.copy_from_slice(bytes.ok_or_else(|| Error::io("read", io::ErrorKind::UnexpectedEof))?);
+        Ok(())
+    }
+
+    fn write(&mut self, offset: u64, bytes: &[u8], site: Site) -> Result<()> {
+        self.sim.state().write(self.file, offset as usize, bytes, Via::PageCache, site)
+    }
+
+    fn resize(&mut self, len: u64) -> Result<()> {
+        self.sim.state().resize(self.file, len as usize)
+    }
+
+    fn sync(&mut self, site: Site) -> Result<()> {
+        self.sim.state().sync(self.file, site)
+    }
+}
+
+/// Reads borrow a copy of the file, so that they need no lock.
+struct SimMemory {
+    copy: Buffer,
+    file: SimFile,
+    on_disk: bool,
+}
+
+// SAFETY: the span is that of a buffer which only this memory uses.
+unsafe impl Memory for SimMemory {
+    fn span(&self) -> (*mut u8, usize) {
+        self.copy.span()
+    }
+
+    fn route(&self) -> Route {
+        Route::Indirect
+    }
+
+    fn resize(&mut self, len: usize) -> Result<()> {
+        self.file.resize(len as u64)?;
+        self.copy.resize(len)
+    }
+
+    fn sync_len(&mut self, site: Site) -> Result<()> {
+        self.file.sync(site)
+    }
+
+    fn write(&mut self, offset: usize, bytes: &[u8], store: Store, site: Site) -> Result<()> {
+        let via = match store {
+            _ if self.on_disk => Via::PageCache,
+            Store::Cached => Via::Cache,
+            Store::NonTemporal => Via::NonTemporal,
+        };
+        let (mut state, range) = (self.file.sim.state(), offset..offset + bytes.len());
+        let outcome = state.write(self.file.file, offset, bytes, via, site);
+        self.copy.bytes_mut()[range.clone()].copy_from_slice(&state.files[self.file.file.0][range]);
+        outcome
+    }
+
+    fn flush(&mut self, offset: usize, len: usize, site: Site) {
+        if !self.on_disk {
+            self.file.sim.state().record(|| Step::Flush {
+                file: self.file.file,
+                offset,
+                len,
+                site,
+            });
+        }
+    }
+
+    fn fence(&mut self, site: Site) -> Result<()> {
+        if self.on_disk {
+            return self.file.sync(site);
+        }
+        self.file.sim.state().record(|| Step::Fence { site });
+        Ok(())
+    }
+}
+
+/// Aligned bytes on the heap, which are far cheaper to make and drop than a mapping.
+struct Buffer {
+    units: Vec<Unit>,
+    base: *mut u8,
+    len: usize,
+}
+
+#[derive(Clone, Copy)]
+#[repr(align(16))]
+struct Unit(#[allow(dead_code)] [u8; 16]);
+
+// SAFETY: `base` points into `units`.
+unsafe impl Send for Buffer {}
+// SAFETY: shared references give out only the address.
+unsafe impl Sync for Buffer {}
+
+impl Default for Buffer {
+    fn default() -> Self {
+        let mut units = Vec::<Unit>::new();
+        Self { base: units.as_mut_ptr().cast(), units, len: 0 }
+    }
+}
+
+impl Buffer {
+    fn bytes_mut(&mut self) -> &mut [u8] {
+        // SAFETY: `units` holds at least `len` initialised bytes at `base`.
+        unsafe { std::slice::from_raw_parts_mut(self.base, self.len) }
+    }
+}
+
+// SAFETY: `units` is aligned, holds `len` bytes, and moves only in `resize`.
+unsafe impl Memory for Buffer {
+    fn span(&self) -> (*mut u8, usize) {
+        (self.base, self.len)
+    }
+
+    fn route(&self) -> Route {
+        Route::Volatile
+    }
+
+    fn resize(&mut self, len: usize) -> Result<()> {
+        if let Some(cut) = self.bytes_mut().get_mut(len..) {
+            cut.fill(0);
+        }
+        self.units.resize(len.div_ceil(size_of::<Unit>()), Unit([0; 16]));
+        (self.base, self.len) = (self.units.as_mut_ptr().cast(), len);
+        Ok(())
+    }
+}
