@@ -1,0 +1,246 @@
+//! Transactions. Three versions of the tree exist at once and share most of their pages: the
+//! durable one, the committed one, and that of the open transaction.
+
+use super::buffer::with_buffer;
+use super::free::Purpose;
+use super::master::Master;
+use super::page::{Root, TxnId};
+use super::pager::Pager;
+use super::recovery::{self, MAX_UNPROVEN, Recovered};
+use super::write::Writer;
+use super::{audit, read};
+use nvstore_emulator::{Access, Storage};
+use nvstore_engine_core::{
+    Config, Direction, Engine, Error, Event, Footprint, KeyRange, Result, Visitor, check_patch,
+    check_sizes,
+};
+use std::{io, mem};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Transaction {
+    None,
+    Open,
+    /// A write failed half-way. Its transaction is undone, and must not go on as a new one.
+    Aborted,
+}
+
+pub struct Cow {
+    storage: Storage,
+    pager: Pager,
+    writer: Writer,
+    transaction: Transaction,
+    committed: Root,
+    last_commit: TxnId,
+    durable: Master,
+    /// The next master record. It is kept to save allocating one.
+    next: Master,
+    sealed: bool,
+    poisoned: bool,
+}
+
+impl Cow {
+    pub fn open(storage: &Storage, config: &Config) -> Result<Self> {
+        let Recovered { file, master, sealed } = recovery::open(storage, config)?;
+        Ok(Self {
+            storage: storage.clone(),
+            pager: Pager::new(storage, config, file, &master)?,
+            writer: Writer { root: master.state.root, ..Writer::default() },
+            transaction: Transaction::None,
+            committed: master.state.root,
+            last_commit: master.state.committed,
+            durable: master,
+            next: Master::default(),
+            sealed,
+            poisoned: false,
+        })
+    }
+
+    fn ensure_usable(&self) -> Result<()> {
+        if self.poisoned {
+            return Err(Error::Poisoned);
+        } else if self.transaction == Transaction::Aborted {
+            return Err(Error::Invalid("a write of this transaction failed; roll it back".into()));
+        }
+        Ok(())
+    }
+
+    fn is_synced(&self) -> bool {
+        self.last_commit == self.durable.state.committed
+    }
+
+    /// Makes room for one more write, moves to `key`, and returns the length of its value.
+    fn seek(&mut self, key: &[u8]) -> Result<Option<usize>> {
+        self.storage.ensure_writable()?;
+        self.ensure_usable()?;
+        if self.pager.dirty.len() >= self.pager.max_dirty {
+            self.pager.flush([&mut self.committed, &mut self.writer.root])?;
+            self.pager.counts.spills += 1;
+        }
+        self.writer.seek(&self.pager, key)
+    }
+
+    fn change(
+        &mut self,
+        purpose: Purpose,
+        change: impl FnOnce(&mut Writer, &mut Pager) -> Result<()>,
+    ) -> Result<()> {
+        self.transaction = Transaction::Open;
+        self.pager.free.purpose = purpose;
+        change(&mut self.writer, &mut self.pager).inspect_err(|_| {
+            self.undo();
+            self.transaction = Transaction::Aborted;
+        })
+    }
+
+    fn undo(&mut self) {
+        if mem::replace(&mut self.transaction, Transaction::None) == Transaction::Open {
+            self.pager.rollback();
+            self.writer.root = self.committed;
+        }
+    }
+
+    /// Writes the pages of the committed tree, and prepares the master record that names it.
+    fn write_pages(&mut self) -> Result<()> {
+        self.pager.flush([&mut self.committed])?;
+        self.next.state = self.durable.state;
+        self.next.state.root = self.committed;
+        self.next.state.committed = self.last_commit;
+        self.next.state.proven = self.durable.state.committed;
+        let file = &mut self.pager.file;
+        self.pager.free.save(file, &mut self.next)?;
+        self.next.state.file_pages = file.pages().into();
+        if file.unsynced > MAX_UNPROVEN.min(2 * self.pager.max_dirty) {
+            // Orders the pages before their master record: they are too many to verify at open.
+            file.sync()?;
+            self.next.state.proven = self.last_commit;
+        }
+        Ok(())
+    }
+
+    /// Makes the prepared master record the durable one.
+    fn publish(&mut self) -> Result<()> {
+        self.next.state.sequence = self.durable.state.sequence + 1;
+        let file = &mut self.pager.file;
+        with_buffer(|buffer| self.next.write(&mut file.raw, buffer)).map_err(
+            |error| match error {
+                // `Full` promises that nothing survives, but the record may have been written.
+                Error::Full => Error::Io {
+                    action: format!("write a master record of {}", file.raw.name()),
+                    cause: io::ErrorKind::StorageFull.into(),
+                },
+                other => other,
+            },
+        )?;
+        // Orders the record and its pages before the acknowledgement, and before any write to
+        // the other record or to a page that only the other record needs.
+        file.sync()?;
+        self.sealed = self.next.state.committed == self.durable.state.committed;
+        mem::swap(&mut self.durable, &mut self.next);
+        Ok(())
+    }
+
+    /// Goes back to the durable tree, none of whose pages have been touched.
+    fn abandon(&mut self, cause: &Error) {
+        self.poisoned = !matches!(cause, Error::Full);
+        self.committed = self.durable.state.root;
+        self.last_commit = self.durable.state.committed;
+        self.pager.dirty.clear();
+        self.pager.free.reset(&self.durable);
+    }
+}
+
+impl Engine for Cow {
+    fn get(&self, key: &[u8], value: &mut Vec<u8>) -> Result<bool> {
+        read::get(&self.pager, self.writer.root, key, value)
+    }
+
+    fn scan(&self, range: KeyRange, direction: Direction, visit: &mut Visitor) -> Result<()> {
+        read::scan(&self.pager, self.writer.root, range, direction, visit)
+    }
+
+    fn put(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
+        check_sizes(key, value)?;
+        let found = self.seek(key)?.is_some();
+        self.change(Purpose::Store, |tree, pager| tree.replace(pager, found, Some((key, value))))
+    }
+
+    fn patch(&mut self, key: &[u8], offset: usize, bytes: &[u8]) -> Result<bool> {
+        let Some(len) = self.seek(key)? else { return Ok(false) };
+        check_patch(len, offset, bytes.len())?;
+        self.change(Purpose::Store, |tree, pager| tree.patch(pager, offset, bytes))?;
+        Ok(true)
+    }
+
+    fn delete(&mut self, key: &[u8]) -> Result<bool> {
+        let found = self.seek(key)?.is_some();
+        if found {
+            self.change(Purpose::Delete, |tree, pager| tree.replace(pager, true, None))?;
+        }
+        Ok(found)
+    }
+
+    fn commit(&mut self) -> Result<()> {
+        self.ensure_usable()?;
+        if self.transaction == Transaction::Open {
+            let id = self.pager.free.open;
+            self.pager.commit()?;
+            (self.committed, self.last_commit) = (self.writer.root, id);
+            self.transaction = Transaction::None;
+        }
+        Ok(())
+    }
+
+    fn rollback(&mut self) -> Result<()> {
+        self.undo();
+        Ok(())
+    }
+
+    fn sync(&mut self) -> Result<()> {
+        self.ensure_usable()?;
+        if self.transaction == Transaction::Open {
+            return Err(Error::Invalid("cannot sync while a transaction is open".into()));
+        } else if self.is_synced() {
+            return Ok(());
+        }
+        let outcome = self.write_pages().and_then(|()| self.publish());
+        let outcome = outcome.inspect_err(|cause| self.abandon(cause));
+        self.writer.root = self.committed;
+        outcome
+    }
+
+    fn close(&mut self) -> Result<()> {
+        self.undo();
+        self.sync()?;
+        if self.sealed || self.storage.access() == Access::ReadOnly {
+            return Ok(());
+        }
+        self.next.clone_from(&self.durable);
+        self.next.state.proven = self.last_commit;
+        self.publish().inspect_err(|cause| self.abandon(cause))
+    }
+
+    fn check(&self) -> Result<()> {
+        audit::check(&self.pager.file, &self.durable)
+    }
+
+    fn footprint(&self) -> Footprint {
+        let Pager { file, free, cache, dirty, .. } = &self.pager;
+        let used = free.pages_in_use(file) * file.size.bytes() as u64;
+        let index = used.min(u64::from(self.writer.root.branches) * file.size.bytes() as u64);
+        let other = file.raw.len() - used + cache.bytes_in_use() + dirty.bytes_in_use();
+        Footprint { table: used - index, index, other, ..Footprint::default() }
+    }
+
+    fn events(&self) -> Vec<Event> {
+        let Pager { counts, free, cache, .. } = &self.pager;
+        vec![
+            ("split", counts.splits),
+            ("merge", counts.merges),
+            ("large value", counts.large_values),
+            ("block reuse", free.reuses),
+            ("growth", free.growths),
+            ("eviction", cache.evictions()),
+            ("spill", counts.spills),
+        ]
+    }
+}

@@ -1,0 +1,183 @@
+//! Nodes and pages as a transaction sees them, wherever they are at the moment.
+
+use super::buffer::with_buffer;
+use super::cache::Cache;
+use super::dirty::Dirty;
+use super::file::PageFile;
+use super::free::FreeList;
+use super::master::Master;
+use super::node::{Node, NodeMut};
+use super::overflow::Overflow;
+use super::page::{PageRef, Root, TxnId};
+use nvstore_emulator::Storage;
+use nvstore_engine_core::{Config, Result};
+
+/// Changed nodes get this share of the memory, and the cache the rest.
+const DIRTY_SHARE: u64 = 16;
+const MIN_DIRTY_PAGES: u64 = 8;
+
+#[derive(Default)]
+pub struct Counts {
+    pub splits: u64,
+    pub merges: u64,
+    pub large_values: u64,
+    pub spills: u64,
+}
+
+pub struct Pager {
+    pub file: PageFile,
+    pub free: FreeList,
+    pub cache: Cache,
+    pub dirty: Dirty,
+    pub counts: Counts,
+    /// Checked between operations, so one operation's nodes may come on top.
+    pub max_dirty: usize,
+}
+
+impl Pager {
+    pub fn new(
+        storage: &Storage,
+        config: &Config,
+        file: PageFile,
+        master: &Master,
+    ) -> Result<Self> {
+        let page_bytes = file.size.bytes() as u64;
+        let max_dirty = (config.memory / page_bytes / DIRTY_SHARE).max(MIN_DIRTY_PAGES);
+        let cache_bytes = config.memory.saturating_sub(max_dirty * page_bytes);
+        Ok(Self {
+            free: FreeList::new(master, file.pages_within(config.max_size)),
+            cache: Cache::new(storage, file.size, cache_bytes)?,
+            dirty: Dirty::new(storage, file.size)?,
+            counts: Counts::default(),
+            max_dirty: max_dirty as usize,
+            file,
+        })
+    }
+
+    /// Runs `read` on the node at `at`, which must be at `level`.
+    #[inline]
+    pub fn read<T>(
+        &self,
+        at: PageRef,
+        level: u8,
+        read: impl FnOnce(Node) -> Result<T>,
+    ) -> Result<T> {
+        let read = |node: Node| {
+            if node.level() != level {
+                return Err(self.file.damaged(at.page, "is at the wrong level"));
+            }
+            read(node)
+        };
+        if let Some(slot) = at.slot() {
+            return read(self.dirty.node(slot));
+        }
+        self.cache.read(at, read).unwrap_or_else(|read| {
+            with_buffer(|buffer| {
+                let node = Node::load(&self.file, at, buffer)?;
+                self.cache.admit(at, node.page())?;
+                read(node)
+            })
+        })
+    }
+
+    /// An empty node of the open transaction.
+    pub fn create(&mut self, level: u8) -> Result<(PageRef, NodeMut<'_>)> {
+        let page = self.free.allocate(&mut self.file)?;
+        let (at, mut node) = self.dirty.add(page, self.free.open)?;
+        node.reset(level);
+        Ok((at, node))
+    }
+
+    /// The node itself if the open transaction may change it, or else a copy that replaces it.
+    pub fn shadow(&mut self, at: PageRef, level: u8) -> Result<PageRef> {
+        if let Some(slot) = at.slot().filter(|_| at.born == self.free.open) {
+            debug_assert!(self.dirty.written(slot).is_none(), "its only parent would know");
+            return Ok(at);
+        }
+        with_buffer(|copy| {
+            copy.clear();
+            self.read(at, level, |node| {
+                copy.extend_from_slice(node.page());
+                Ok(())
+            })?;
+            self.release(at);
+            let page = self.free.allocate(&mut self.file)?;
+            let (at, node) = self.dirty.add(page, self.free.open)?;
+            node.page.copy_from_slice(copy);
+            Ok(at)
+        })
+    }
+
+    /// Opens a node that came from `create` or `shadow`.
+    pub fn edit(&mut self, at: PageRef) -> Result<NodeMut<'_>> {
+        self.dirty.edit(at.slot().expect("a node of the open transaction"))
+    }
+
+    /// Frees a node.
+    pub fn release(&mut self, at: PageRef) {
+        match at.slot() {
+            Some(slot) if at.born == self.free.open => self.dirty.remove(slot),
+            Some(slot) => self.dirty.remove_at_commit(slot),
+            None => self.cache.forget(at),
+        }
+        self.free.release(at);
+    }
+
+    pub fn release_overflow(&mut self, overflow: Overflow) -> Result<()> {
+        overflow.walk(&self.file, TxnId::NONE, &mut |at, _| {
+            self.free.release(at);
+            Ok(())
+        })
+    }
+
+    /// Writes an overflow page.
+    pub fn write_page(&mut self, bytes: &[u8]) -> Result<PageRef> {
+        let page = self.free.allocate(&mut self.file)?;
+        self.file.write(page, self.free.open, bytes)
+    }
+
+    pub fn commit(&mut self) -> Result<()> {
+        self.free.commit(&mut self.file)?;
+        self.dirty.commit();
+        Ok(())
+    }
+
+    pub fn rollback(&mut self) {
+        self.dirty.rollback(self.free.open);
+        self.free.rollback();
+    }
+
+    /// Moves every changed node to the file and the cache. `roots` are all the trees that have
+    /// any. After a failure they are as readable as before.
+    pub fn flush<const N: usize>(&mut self, roots: [&mut Root; N]) -> Result<()> {
+        for root in roots {
+            root.node = self.flush_node(root.node)?;
+        }
+        self.dirty.clear();
+        Ok(())
+    }
+
+    /// Children first, because a node holds their checksums.
+    fn flush_node(&mut self, at: PageRef) -> Result<PageRef> {
+        let Some(slot) = at.slot() else { return Ok(at) };
+        if let Some(written) = self.dirty.written(slot) {
+            return Ok(written);
+        }
+        let mut next = 0;
+        while let Some((index, child)) = next_changed_child(self.dirty.node(slot), next) {
+            let child = self.flush_node(child)?;
+            self.dirty.edit(slot)?.set_child(index, child);
+            next = index + 1;
+        }
+        let page = self.dirty.node(slot).page();
+        let written = self.file.write(at.page, at.born, page)?;
+        self.cache.admit(written, page)?;
+        self.dirty.mark_written(slot, written);
+        Ok(written)
+    }
+}
+
+fn next_changed_child(node: Node, from: usize) -> Option<(usize, PageRef)> {
+    let children = if node.level() == 0 { 0 } else { node.len() };
+    (from..children).map(|index| (index, node.child(index))).find(|(_, at)| at.slot().is_some())
+}

@@ -1,0 +1,114 @@
+//! Lookups and scans in one version of the tree.
+
+use super::buffer::with_buffer;
+use super::cell::Cell;
+use super::node::Node;
+use super::page::{PageRef, Root};
+use super::pager::Pager;
+use nvstore_engine_core::{Direction, KeyRange, Result, Visitor};
+use std::ops::{Bound, ControlFlow, Range};
+
+pub fn get(pager: &Pager, root: Root, key: &[u8], value: &mut Vec<u8>) -> Result<bool> {
+    if root.node.is_null() {
+        return Ok(false);
+    }
+    let (file, mut at) = (&pager.file, root.node);
+    for level in (1..=root.level).rev() {
+        at = pager.read(at, level, |branch| Ok(branch.child(branch.route(file, key)?)))?;
+    }
+    pager.read(at, 0, |leaf| {
+        let (index, found) = leaf.search(file, key)?;
+        if found {
+            leaf.cell(index).value.copy_to(file, value)?;
+        }
+        Ok(found)
+    })
+}
+
+pub fn scan(
+    pager: &Pager,
+    root: Root,
+    range: KeyRange,
+    direction: Direction,
+    visit: &mut Visitor,
+) -> Result<()> {
+    if root.node.is_null() {
+        return Ok(());
+    }
+    let mut scan = Scan { pager, range, direction, visit };
+    scan.subtree(root.node, root.level, range.start(direction)).map(drop)
+}
+
+struct Scan<'a, 'v> {
+    pager: &'a Pager,
+    range: KeyRange<'a>,
+    direction: Direction,
+    visit: &'a mut Visitor<'v>,
+}
+
+impl Scan<'_, '_> {
+    fn subtree(
+        &mut self,
+        at: PageRef,
+        level: u8,
+        mut from: Bound<&[u8]>,
+    ) -> Result<ControlFlow<()>> {
+        let pager = self.pager;
+        if level == 0 {
+            return pager.read(at, level, |leaf| self.leaf(leaf, from));
+        }
+        let mut children = pager.read(at, level, |branch| self.ahead(branch, from))?;
+        while let Some(index) = self.advance(&mut children) {
+            // Looked up anew each time: holding the branch would keep leaves out of its shard.
+            let child = pager.read(at, level, |branch| Ok(branch.child(index)))?;
+            if self.subtree(child, level - 1, from)?.is_break() {
+                return Ok(ControlFlow::Break(()));
+            }
+            from = Bound::Unbounded;
+        }
+        Ok(ControlFlow::Continue(()))
+    }
+
+    fn leaf(&mut self, leaf: Node, from: Bound<&[u8]>) -> Result<ControlFlow<()>> {
+        let file = &self.pager.file;
+        let mut cells = self.ahead(leaf, from)?;
+        let mut long_key = Vec::new();
+        while let Some(index) = self.advance(&mut cells) {
+            let Cell { key, value } = leaf.cell(index);
+            let key = key.load(file, &mut long_key)?;
+            let flow = if self.range.is_past(key, self.direction) {
+                ControlFlow::Break(())
+            } else if value.paged.len == 0 {
+                (self.visit)(key, value.tail)
+            } else {
+                with_buffer(|whole| value.copy_to(file, whole).map(|()| (self.visit)(key, whole)))?
+            };
+            if flow.is_break() {
+                return Ok(flow);
+            }
+        }
+        Ok(ControlFlow::Continue(()))
+    }
+
+    /// The cells of a node that a scan starting at `from` has before it.
+    fn ahead(&self, node: Node, from: Bound<&[u8]>) -> Result<Range<usize>> {
+        let (Bound::Included(key) | Bound::Excluded(key)) = from else { return Ok(0..node.len()) };
+        let (index, takes_it, is_at_key) = if node.level() == 0 {
+            let (index, found) = node.search(&self.pager.file, key)?;
+            (index, matches!(from, Bound::Included(_)), found)
+        } else {
+            (node.route(&self.pager.file, key)?, true, true)
+        };
+        Ok(match self.direction {
+            Direction::Forward => index + usize::from(is_at_key && !takes_it)..node.len(),
+            Direction::Backward => 0..index + usize::from(is_at_key && takes_it),
+        })
+    }
+
+    fn advance(&self, indexes: &mut Range<usize>) -> Option<usize> {
+        match self.direction {
+            Direction::Forward => indexes.next(),
+            Direction::Backward => indexes.next_back(),
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! Changes to one record: find its place, shadow the path to it, and edit the leaf.
+
+use super::balance::Scratch;
+use super::cell::{Cell, Cells};
+use super::overflow;
+use super::page::{PageRef, Root};
+use super::pager::Pager;
+use nvstore_engine_core::Result;
+use zerocopy::IntoBytes;
+
+/// A node on the way to a record, and the cell that the way goes through.
+#[derive(Clone, Copy)]
+pub struct Step {
+    pub node: PageRef,
+    pub index: usize,
+}
+
+/// The open transaction's tree, with a position in it.
+#[derive(Default)]
+pub struct Writer {
+    pub root: Root,
+    /// From the root down.
+    pub path: Vec<Step>,
+    /// The position is after every key, as it is throughout a load in key order.
+    pub appending: bool,
+    /// Cells on their way into the last node of the path.
+    pub incoming: Cells,
+    /// Cells on their way out of a node.
+    pub outgoing: Cells,
+    pub scratch: Scratch,
+}
+
+impl Writer {
+    /// Moves to where `key` is or belongs, and returns the length of its value if it has one.
+    pub fn seek(&mut self, pager: &Pager, key: &[u8]) -> Result<Option<usize>> {
+        self.path.clear();
+        self.appending = true;
+        if self.root.node.is_null() {
+            return Ok(None);
+        }
+        let mut node = self.root.node;
+        for level in (1..=self.root.level).rev() {
+            node = pager.read(node, level, |branch| {
+                let index = branch.route(&pager.file, key)?;
+                self.appending &= index + 1 == branch.len();
+                self.path.push(Step { node, index });
+                Ok(branch.child(index))
+            })?;
+        }
+        pager.read(node, 0, |leaf| {
+            let (index, found) = leaf.search(&pager.file, key)?;
+            self.appending &= index == leaf.len();
+            self.path.push(Step { node, index });
+            Ok(found.then(|| leaf.cell(index).value.len()))
+        })
+    }
+
+    /// At the position, removes the record if `remove`, and inserts `record` if there is one.
+    pub fn replace(
+        &mut self,
+        pager: &mut Pager,
+        remove: bool,
+        record: Option<(&[u8], &[u8])>,
+    ) -> Result<()> {
+        let Step { node, index } = self.shadow_path(pager)?;
+        if remove {
+            self.copy_out(pager, node, index)?;
+            for overflow in Cell::trusted(self.outgoing.get(0), pager.file.size).overflows() {
+                pager.release_overflow(overflow)?;
+            }
+        }
+        self.incoming.clear();
+        if let Some((key, value)) = record {
+            self.incoming.push_new(pager, key, value)?;
+        }
+        self.splice(pager, index..index + usize::from(remove))
+    }
+
+    /// Overwrites part of the value at the position.
+    pub fn patch(&mut self, pager: &mut Pager, offset: usize, bytes: &[u8]) -> Result<()> {
+        let Step { node, index } = self.shadow_path(pager)?;
+        let mut leaf = pager.edit(node)?;
+        let value = leaf.view().cell(index).value;
+        let (paged_len, tail_len) = (value.paged.len, value.tail.len());
+        let (in_pages, in_tail) = bytes.split_at(paged_len.saturating_sub(offset).min(bytes.len()));
+        let tail = &mut leaf.cell_end(index, tail_len)[offset.saturating_sub(paged_len)..];
+        tail[..in_tail.len()].copy_from_slice(in_tail);
+        if !in_pages.is_empty() {
+            let mut roots = leaf.view().cell(index).value.paged.roots.to_vec();
+            overflow::patch(pager, &mut roots, paged_len, offset, in_pages)?;
+            let (roots, mut leaf) = (roots.as_bytes(), pager.edit(node)?);
+            leaf.cell_end(index, roots.len() + tail_len)[..roots.len()].copy_from_slice(roots);
+        }
+        Ok(())
+    }
+
+    /// Makes every node of the path the open transaction's own, and returns the last step.
+    fn shadow_path(&mut self, pager: &mut Pager) -> Result<Step> {
+        if self.path.is_empty() {
+            self.root.node = pager.create(0)?.0;
+            self.path.push(Step { node: self.root.node, index: 0 });
+        }
+        let mut parent: Option<Step> = None;
+        for (step, level) in self.path.iter_mut().zip((0..=self.root.level).rev()) {
+            step.node = pager.shadow(step.node, level)?;
+            match parent.replace(*step) {
+                Some(parent) => pager.edit(parent.node)?.set_child(parent.index, step.node),
+                None => self.root.node = step.node,
+            }
+        }
+        Ok(parent.expect("the path has a leaf"))
+    }
+
+    fn copy_out(&mut self, pager: &Pager, leaf: PageRef, index: usize) -> Result<()> {
+        self.outgoing.clear();
+        pager.read(leaf, 0, |leaf| {
+            self.outgoing.push(leaf.raw_cell(index));
+            Ok(())
+        })
+    }
+}
