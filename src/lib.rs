@@ -1,1 +1,36 @@
-//! An embedded key-value store.
+//! An embedded, ordered, transactional key-value store for non-volatile memory and ordinary disks.
+//!
+//! ```
+//! # let dir = tempfile::tempdir().unwrap();
+//! let db = nvstore::Db::open(dir.path())?;
+//! db.put("pear", "green")?; // durable on return
+//! db.write(|tx| {
+//!     let colour = tx.get("pear")?.unwrap_or_default();
+//!     tx.put("lime", colour)?;
+//!     tx.delete("pear")
+//! })?;
+//! assert_eq!(db.get("lime")?.as_deref(), Some(&b"green"[..]));
+//! # Ok::<(), nvstore::Error>(())
+//! ```
+//!
+//! Start at [`Db`]. Its reads and writes are those of its default [`Table`].
+
+#![forbid(unsafe_code)]
+
+mod db;
+mod iter;
+mod key;
+mod kind;
+mod options;
+mod store;
+mod table;
+mod tx;
+
+pub use db::Db;
+pub use iter::Iter;
+pub use key::{MAX_KEY, MAX_VALUE};
+pub use kind::{ENGINES, EngineKind};
+pub use nvstore_emulator::{Error, Medium, Result};
+pub use options::Options;
+pub use table::Table;
+pub use tx::{ReadTx, Tx, WriteTx};

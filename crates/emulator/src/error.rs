@@ -35,6 +35,9 @@ pub enum Error {
     /// A write to a store that was opened for reading.
     #[error("the store is open for reading only")]
     ReadOnly,
+    /// A store was used from inside one of its own transactions or scans, which would deadlock.
+    #[error("the store was used inside one of its own transactions or scans; use the transaction")]
+    Reentered,
     /// An earlier write or sync failed, so what is durable is unknown until the store is reopened.
     #[error("an earlier write or sync failed; reopen the store before writing again")]
     Poisoned,

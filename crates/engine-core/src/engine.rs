@@ -53,6 +53,12 @@ pub trait Engine: Send + Sync {
         self.put(key, &value).map(|()| true)
     }
 
+    /// Finds all the space that the open transaction needs, so that the `commit` and `sync` that
+    /// follow cannot give [`Error::Full`]. The transaction stays open, and can be rolled back.
+    fn prepare(&mut self) -> Result<()> {
+        Ok(())
+    }
+
     /// Ends the open transaction, if there is one.
     fn commit(&mut self) -> Result<()> {
         Ok(())

@@ -2,6 +2,8 @@
 
 #![forbid(unsafe_code)]
 
+mod nvm;
 mod paged;
 
+pub use nvm::NVM_COW;
 pub use paged::COW;

@@ -49,7 +49,7 @@ pub struct Stamp(u64);
 
 impl Stamp {
     /// That of the manifest, which is read before the salt is known.
-    pub(super) const UNSALTED: Self = Self(0);
+    pub const UNSALTED: Self = Self(0);
 
     pub(super) fn new(salt: u64, file: FileId) -> Self {
         Self(checksum(&file.0.to_le_bytes(), salt))

@@ -1,0 +1,148 @@
+//! A checkpoint file: the table in key order, in compressed blocks.
+//!
+//! It is written a block at a time while the table goes on changing, so it is no state that ever
+//! existed. Replaying the log from where the checkpoint began makes it one.
+
+use crate::table::Table;
+use nvstore_engine_core::journal::{DataFile, FileId, Journal, Magic, PREAMBLE};
+use nvstore_engine_core::{Direction, Error, KeyRange, MAX_VALUE, Result};
+use nvstore_nvm_alloc::parse;
+use std::ops::{Bound, ControlFlow};
+use zerocopy::little_endian::{U16, U32, U64};
+use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout, Unaligned};
+
+const MAGIC: Magic = *b"nvs-ckpt";
+
+/// Written bytes are synced at least this often, so that the last sync is no longer than others.
+const SYNC_EVERY: u64 = 8 << 20;
+
+/// Followed by `stored_len` bytes of LZ4. The checksum covers everything after itself.
+#[derive(FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
+#[repr(C)]
+struct BlockHeader {
+    checksum: U64,
+    stored_len: U32,
+    plain_len: U32,
+}
+
+/// Followed by the key and the value.
+#[derive(FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
+#[repr(C)]
+struct EntryHeader {
+    key_len: U16,
+    value_len: U32,
+}
+
+const HEADER: usize = size_of::<BlockHeader>();
+const CHECKSUM: usize = size_of::<U64>();
+
+const _: () = assert!(HEADER == 16 && size_of::<EntryHeader>() == 6);
+
+/// A checkpoint that has been begun.
+pub struct Writer {
+    pub data: DataFile,
+    /// The segment of the log that it began with.
+    pub log_from: FileId,
+    /// Bytes of the table written so far, before compression.
+    pub gathered: u64,
+    last_key: Option<Vec<u8>>,
+    synced: u64,
+    plain: Vec<u8>,
+    stored: Vec<u8>,
+}
+
+impl Writer {
+    pub fn begin(journal: &mut Journal) -> Result<Self> {
+        let (log_from, data) = (journal.rotate()?, journal.create_file()?);
+        let (plain, stored) = Default::default();
+        Ok(Self { data, log_from, gathered: 0, last_key: None, synced: 0, plain, stored })
+    }
+
+    /// Writes the next `block_size` bytes or so of the table. Returns whether they were the last,
+    /// in which case the file is durable.
+    pub fn step(
+        &mut self,
+        table: &Table,
+        journal: &mut Journal,
+        block_size: usize,
+    ) -> Result<bool> {
+        let is_last = self.gather(table, block_size)?;
+        self.gathered += self.plain.len() as u64;
+        let DataFile { file, stamp, .. } = &mut self.data;
+        if file.is_empty() {
+            journal.spending_spare(|| file.write(0, &stamp.preamble(MAGIC)))?;
+        }
+        let offset = file.len();
+        self.stored.resize(HEADER + lz4_flex::block::get_maximum_output_size(self.plain.len()), 0);
+        let stored_len = lz4_flex::block::compress_into(&self.plain, &mut self.stored[HEADER..])
+            .expect("the buffer has the greatest size that compression can need");
+        let block = &mut self.stored[..HEADER + stored_len];
+        let (stored_len, plain_len) =
+            ((stored_len as u32).into(), (self.plain.len() as u32).into());
+        let mut header = BlockHeader { checksum: U64::ZERO, stored_len, plain_len };
+        block[..HEADER].copy_from_slice(header.as_bytes());
+        header.checksum = stamp.checksum(&block[CHECKSUM..], offset).into();
+        block[..HEADER].copy_from_slice(header.as_bytes());
+        journal.spending_spare(|| file.write(offset, block))?;
+        if is_last || file.len() - self.synced >= SYNC_EVERY {
+            // Orders the checkpoint before the manifest that drops the log it stands for.
+            file.sync()?;
+            self.synced = file.len();
+        }
+        Ok(is_last)
+    }
+
+    fn gather(&mut self, table: &Table, block_size: usize) -> Result<bool> {
+        self.plain.clear();
+        let after = self.last_key.take();
+        let low = after.as_deref().map_or(Bound::Unbounded, Bound::Excluded);
+        table.scan(KeyRange { low, ..KeyRange::ALL }, Direction::Forward, &mut |key, value| {
+            let (key_len, value_len) = ((key.len() as u16).into(), (value.len() as u32).into());
+            for part in [EntryHeader { key_len, value_len }.as_bytes(), key, value] {
+                self.plain.extend_from_slice(part);
+            }
+            if self.plain.len() < block_size {
+                return ControlFlow::Continue(());
+            }
+            self.last_key = Some(key.to_vec());
+            ControlFlow::Break(())
+        })?;
+        Ok(self.last_key.is_none())
+    }
+}
+
+/// Verifies a checkpoint, and passes each key and value to `visit`.
+pub fn read(data: &DataFile, mut visit: impl FnMut(&[u8], &[u8]) -> Result<()>) -> Result<()> {
+    let DataFile { file, stamp, .. } = data;
+    let mut preamble = [0; PREAMBLE];
+    file.read(0, &mut preamble)?;
+    stamp.verify_preamble(&preamble, MAGIC, file.name())?;
+    let (mut offset, mut stored, mut plain) = (PREAMBLE as u64, Vec::new(), Vec::new());
+    while offset < file.len() {
+        let damaged = || Error::corrupt(format!("{} is damaged at byte {offset}", file.name()));
+        let mut header = BlockHeader::new_zeroed();
+        file.read(offset, header.as_mut_bytes())?;
+        let size = HEADER + header.stored_len.get() as usize;
+        if size as u64 > (file.len() - offset).min(2 * MAX_VALUE as u64) {
+            return Err(damaged());
+        }
+        stored.resize(size, 0);
+        file.read(offset, &mut stored)?;
+        if header.checksum != stamp.checksum(&stored[CHECKSUM..], offset) {
+            return Err(damaged());
+        }
+        plain.resize((header.plain_len.get() as usize).min(2 * MAX_VALUE), 0);
+        let len = lz4_flex::block::decompress_into(&stored[HEADER..], &mut plain);
+        let mut entries = &plain[..len.map_err(|_| damaged())?];
+        while !entries.is_empty() {
+            let (entry, rest) = parse::<EntryHeader>(entries)?;
+            let (key, rest) = rest.split_at_checked(entry.key_len.into()).ok_or_else(damaged)?;
+            let value_len = entry.value_len.get() as usize;
+            let (value, rest) = rest.split_at_checked(value_len).ok_or_else(damaged)?;
+            visit(key, value)?;
+            entries = rest;
+        }
+        offset += size as u64;
+    }
+    Ok(())
+}

@@ -1,0 +1,182 @@
+//! Records in a pool, updated where they lie.
+
+use crate::hash_path::{HashPath, KeyHash};
+use nvstore_emulator::Storage;
+use nvstore_engine_core::{
+    Config, Direction, Error, Event, Footprint, KeyRange, Record, Result, Tree, Updates, Visitor,
+    check_patch, check_sizes,
+};
+use nvstore_nvm_alloc::{Pool, Ptr, RootId};
+
+const TREE: RootId = RootId(0);
+const RECORDS: RootId = RootId(1);
+
+const NODE_SIZE: usize = 1024;
+
+/// A longer value is replaced by a new block, which is written once and not through the log.
+const MAX_OVERWRITE: usize = 2048;
+
+pub struct Table {
+    pub pool: Pool,
+    tree: Tree,
+    hash_path: Option<HashPath>,
+    /// The keys given a new block since the last sync, which a rollback takes off the hash path.
+    moved: Vec<KeyHash>,
+}
+
+impl Table {
+    pub fn open(
+        storage: &Storage,
+        config: &Config,
+        open_pool: impl FnOnce() -> Result<Pool>,
+    ) -> Result<Self> {
+        let tree = Tree::new(config.node_size.unwrap_or(NODE_SIZE), Updates::InPlace)?;
+        let pool = open_pool()?;
+        let hash_path =
+            config.hash_path.then(|| HashPath::new(storage, pool.root(RECORDS), config.memory));
+        Ok(Self { pool, tree, hash_path, moved: Vec::new() })
+    }
+
+    #[inline]
+    pub fn get(&self, key: &[u8], value: &mut Vec<u8>) -> Result<bool> {
+        let hash = KeyHash::of(key);
+        let shortcut = self.candidate(hash).and_then(|ptr| Record::read(&self.pool, ptr).ok());
+        let record = match shortcut.filter(|record| record.key == key) {
+            Some(record) => record,
+            None => match self.search(key, hash)? {
+                Some((_, record)) => record,
+                None => return Ok(false),
+            },
+        };
+        value.clear();
+        value.extend_from_slice(record.value);
+        Ok(true)
+    }
+
+    #[inline]
+    pub fn put(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
+        check_sizes(key, value)?;
+        let hash = KeyHash::of(key);
+        // Without a hit on the hash path the key is most likely new, and one descent will do.
+        let existing = match self.hash_path {
+            Some(_) => self.shortcut(key, hash),
+            None => self.search(key, hash)?,
+        };
+        if let Some((ptr, old)) = existing
+            && old.value.len() == value.len()
+            && value.len() <= MAX_OVERWRITE
+        {
+            Record::edit_value(&mut self.pool, ptr)?.copy_from_slice(value);
+            return Ok(());
+        }
+        let record = Record::new(key, value).store(&mut self.pool)?;
+        self.repoint(key, hash, Some(record)).map(drop)
+    }
+
+    #[inline]
+    pub fn patch(&mut self, key: &[u8], offset: usize, bytes: &[u8]) -> Result<bool> {
+        self.pool.ensure_writable()?;
+        let hash = KeyHash::of(key);
+        let found =
+            self.shortcut(key, hash).map_or_else(|| self.search(key, hash), |hit| Ok(Some(hit)));
+        let Some((ptr, _)) = found? else { return Ok(false) };
+        let value = Record::edit_value(&mut self.pool, ptr)?;
+        check_patch(value.len(), offset, bytes.len())?;
+        value[offset..][..bytes.len()].copy_from_slice(bytes);
+        Ok(true)
+    }
+
+    pub fn delete(&mut self, key: &[u8]) -> Result<bool> {
+        self.pool.ensure_writable()?;
+        self.repoint(key, KeyHash::of(key), None)
+    }
+
+    pub fn scan(&self, range: KeyRange, direction: Direction, visit: &mut Visitor) -> Result<()> {
+        Tree::scan(&self.pool, self.root(), range, direction, visit)
+    }
+
+    pub fn rollback(&mut self) {
+        self.pool.rollback();
+        self.forget_moved();
+    }
+
+    /// Forgets everything since the last sync.
+    pub fn discard(&mut self) {
+        self.pool.discard();
+        self.forget_moved();
+    }
+
+    #[inline]
+    pub fn sync(&mut self) -> Result<()> {
+        self.pool.sync().inspect_err(|_| self.forget_moved())?;
+        self.moved.clear();
+        Ok(())
+    }
+
+    pub fn check(&self) -> Result<()> {
+        let mut owned = Vec::new();
+        if Tree::check(&self.pool, self.root(), &mut owned)? != self.pool.root(RECORDS) {
+            return Err(Error::corrupt("the records are miscounted"));
+        }
+        self.pool.check(owned)
+    }
+
+    pub fn footprint(&self) -> Footprint {
+        let index = self.hash_path.as_ref().map_or(0, HashPath::bytes);
+        Footprint::from(self.pool.usage()) + Footprint { index, ..Footprint::default() }
+    }
+
+    pub fn events(&self) -> Vec<Event> {
+        [&self.tree.events()[..], &self.pool.events()].concat()
+    }
+
+    fn root(&self) -> Ptr {
+        Ptr::from_bits(self.pool.root(TREE))
+    }
+
+    #[inline]
+    fn candidate(&self, hash: KeyHash) -> Option<Ptr> {
+        self.hash_path.as_ref()?.candidate(hash)
+    }
+
+    /// The key's record by the hash path, unverified: for callers that verify it as they edit it.
+    #[inline]
+    fn shortcut(&self, key: &[u8], hash: KeyHash) -> Option<(Ptr, Record<'_>)> {
+        let ptr = self.candidate(hash)?;
+        let record = Record::read_unverified(&self.pool, ptr).ok()?;
+        (record.key == key).then_some((ptr, record))
+    }
+
+    /// The key's record by the tree.
+    #[inline(never)]
+    fn search(&self, key: &[u8], hash: KeyHash) -> Result<Option<(Ptr, Record<'_>)>> {
+        let found = Tree::get(&self.pool, self.root(), key)?;
+        if let (Some(path), Some((ptr, _))) = (&self.hash_path, found) {
+            path.set(hash, Some(ptr));
+        }
+        Ok(found)
+    }
+
+    /// Gives the key another record or none, frees the one that it had, and says if it had one.
+    fn repoint(&mut self, key: &[u8], hash: KeyHash, record: Option<Ptr>) -> Result<bool> {
+        let mut root = self.root();
+        let old = self.tree.set(&mut self.pool, &mut root, key, record)?;
+        let records = (self.pool.root(RECORDS) + u64::from(record.is_some()))
+            .saturating_sub(u64::from(old.is_some()));
+        self.pool.set_root(TREE, root.to_bits());
+        self.pool.set_root(RECORDS, records);
+        old.into_iter().for_each(|old| self.pool.free(old));
+        if let Some(path) = &mut self.hash_path {
+            path.fit(records);
+            path.set(hash, record);
+            self.moved.extend(record.map(|_| hash));
+        }
+        Ok(old.is_some())
+    }
+
+    fn forget_moved(&self) {
+        if let Some(path) = &self.hash_path {
+            self.moved.iter().for_each(|&hash| path.set(hash, None));
+        }
+    }
+}

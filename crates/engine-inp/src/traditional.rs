@@ -1,0 +1,202 @@
+//! `inp`: the table lives in volatile memory. A write-ahead log makes each commit durable, and
+//! checkpoints, written in steps between commits, let the log be cut. Recovery loads the
+//! checkpoint, which rebuilds the index, and replays the log.
+
+use crate::checkpoint::{self, Writer};
+use crate::table::Table;
+use nvstore_emulator::Storage;
+use nvstore_engine_core::journal::{DataFile, Journal, Op, Recovery};
+use nvstore_engine_core::{
+    Capabilities, Config, Direction, Engine, EngineSpec, Error, Event, Footprint, KeyRange, Result,
+    Visitor,
+};
+use nvstore_nvm_alloc::Pool;
+
+/// The traditional in-place engine.
+pub const INP: EngineSpec = EngineSpec {
+    name: "inp",
+    capabilities: Capabilities::TRADITIONAL,
+    open: |storage, config| Ok(Box::new(InPlace::open(storage, config)?)),
+};
+
+/// Bytes of checkpoint written for each byte logged meanwhile.
+const PACE: u64 = 8;
+
+struct InPlace {
+    table: Table,
+    journal: Journal,
+    checkpoint: Option<DataFile>,
+    next_checkpoint: Option<Writer>,
+    /// No checkpoint begins while the log is shorter than this, after one has failed.
+    retry_at: u64,
+    checkpoints: u64,
+    config: Config,
+}
+
+impl InPlace {
+    fn open(storage: &Storage, config: &Config) -> Result<Self> {
+        let mut table =
+            Table::open(storage, config, || Pool::volatile(storage, config.chunk_size))?;
+        let recovery = Recovery::begin(storage, config, *b"nvs-inp\0")?;
+        let checkpoint = recovery.files().next().transpose()?;
+        if let Some(checkpoint) = &checkpoint {
+            checkpoint::read(checkpoint, |key, value| replay(&mut table, Op::Put { key, value }))?;
+        }
+        let journal = recovery.replay(|op| replay(&mut table, op))?;
+        let (next_checkpoint, config) = (None, config.clone());
+        Ok(Self {
+            table,
+            journal,
+            checkpoint,
+            next_checkpoint,
+            retry_at: 0,
+            checkpoints: 0,
+            config,
+        })
+    }
+
+    /// Does the checkpoint work that is due. Everything has been synced.
+    #[inline]
+    fn maintain(&mut self, all_at_once: bool) -> Result<()> {
+        if self.next_checkpoint.is_none() && !self.is_checkpoint_due() {
+            return Ok(());
+        }
+        let outcome = self.advance_checkpoint(all_at_once || self.journal.is_short_of_space());
+        if outcome.is_err() {
+            if let Some(abandoned) = self.next_checkpoint.take() {
+                self.journal.discard(abandoned.data.id);
+            }
+            self.retry_at = self.journal.log_bytes() + self.config.log_size as u64 / 8;
+        }
+        // The commit is durable whether or not there was room for a checkpoint.
+        outcome.or_else(|error| if matches!(error, Error::Full) { Ok(()) } else { Err(error) })
+    }
+
+    /// A checkpoint pays when the files hold much more than the table: a log of inserts alone is
+    /// as good as one.
+    #[inline]
+    fn is_checkpoint_due(&self) -> bool {
+        let (log, live) = (self.journal.log_bytes(), self.table.pool.usage().table);
+        let stored = log + self.checkpoint.as_ref().map_or(0, |data| data.file.len());
+        let is_pressed = self.journal.is_short_of_space() || stored > self.config.max_size / 4 * 3;
+        let slack = match is_pressed {
+            true => live / 8 + self.config.log_size as u64 / 64,
+            false => (live / 2).max(self.config.checkpoint_after),
+        };
+        stored > live + slack && log >= self.retry_at
+    }
+
+    fn advance_checkpoint(&mut self, all_at_once: bool) -> Result<()> {
+        let writer = match &mut self.next_checkpoint {
+            Some(writer) => writer,
+            none => none.insert(Writer::begin(&mut self.journal)?),
+        };
+        let block_size = self.config.log_size / 4;
+        let owed = if all_at_once { u64::MAX } else { PACE * self.journal.segment_bytes() };
+        while writer.gathered <= owed {
+            if writer.step(&self.table, &mut self.journal, block_size)? {
+                self.journal.publish([&writer.data], &[], Some(writer.log_from))?;
+                self.checkpoint = self.next_checkpoint.take().map(|writer| writer.data);
+                (self.checkpoints, self.retry_at) = (self.checkpoints + 1, 0);
+                break;
+            }
+        }
+        Ok(())
+    }
+}
+
+fn replay(table: &mut Table, op: Op) -> Result<()> {
+    match op {
+        Op::Put { key, value } => table.put(key, value)?,
+        Op::Delete { key } => drop(table.delete(key)?),
+        // The checkpoint may hold a later, shorter value. Its own put follows in the log.
+        Op::Patch { key, offset, bytes } => match table.patch(key, offset, bytes) {
+            Ok(_) | Err(Error::Invalid(_)) => {}
+            Err(error) => return Err(error),
+        },
+    }
+    table.sync()
+}
+
+impl Engine for InPlace {
+    fn get(&self, key: &[u8], value: &mut Vec<u8>) -> Result<bool> {
+        self.table.get(key, value)
+    }
+
+    fn put(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
+        self.journal.ensure_writable()?;
+        self.table.put(key, value)?;
+        self.journal.record(Op::Put { key, value })
+    }
+
+    fn patch(&mut self, key: &[u8], offset: usize, bytes: &[u8]) -> Result<bool> {
+        self.journal.ensure_writable()?;
+        if !self.table.patch(key, offset, bytes)? {
+            return Ok(false);
+        }
+        self.journal.record(Op::Patch { key, offset, bytes }).map(|()| true)
+    }
+
+    fn delete(&mut self, key: &[u8]) -> Result<bool> {
+        self.journal.ensure_writable()?;
+        if !self.table.delete(key)? {
+            return Ok(false);
+        }
+        self.journal.record(Op::Delete { key }).map(|()| true)
+    }
+
+    fn scan(&self, range: KeyRange, direction: Direction, visit: &mut Visitor) -> Result<()> {
+        self.table.scan(range, direction, visit)
+    }
+
+    fn commit(&mut self) -> Result<()> {
+        self.journal.commit()?;
+        self.table.pool.commit();
+        Ok(())
+    }
+
+    fn rollback(&mut self) -> Result<()> {
+        self.journal.rollback();
+        self.table.rollback();
+        // A write that was refused for lack of space may fit after a checkpoint.
+        if self.journal.is_short_of_space() && self.journal.is_idle() {
+            return self.table.sync().and_then(|()| self.maintain(true));
+        }
+        Ok(())
+    }
+
+    fn sync(&mut self) -> Result<()> {
+        let was_idle = self.journal.is_idle();
+        self.journal.sync().inspect_err(|_| self.table.discard())?;
+        self.table.sync()?;
+        if was_idle { Ok(()) } else { self.maintain(false) }
+    }
+
+    fn check(&self) -> Result<()> {
+        self.table.check()?;
+        self.checkpoint.iter().try_for_each(|data| checkpoint::read(data, |_, _| Ok(())))?;
+        self.journal.check()
+    }
+
+    fn footprint(&self) -> Footprint {
+        let files =
+            self.checkpoint.iter().chain(self.next_checkpoint.iter().map(|next| &next.data));
+        let checkpoint = files.map(|data| data.file.len()).sum();
+        self.table.footprint()
+            + self.journal.footprint()
+            + Footprint { checkpoint, ..Footprint::default() }
+    }
+
+    fn events(&self) -> Vec<Event> {
+        [&self.table.events()[..], &[("checkpoint", self.checkpoints)]].concat()
+    }
+
+    fn close(&mut self) -> Result<()> {
+        self.sync()?;
+        // Short-lived processes would otherwise begin checkpoints and never finish one.
+        if self.next_checkpoint.is_some() {
+            self.maintain(true)?;
+        }
+        self.journal.close()
+    }
+}
