@@ -1,1 +1,71 @@
-//! The nvstore command line.
+//! The nvstore commands, as a library over a list of engines. A program that passes its own list
+//! to [`main`] gets every command for those engines:
+//!
+//! ```no_run
+//! fn main() -> std::process::ExitCode {
+//!     nvstore_cli::main(&nvstore::ENGINES)
+//! }
+//! ```
+//!
+//! Each command is a module with its `Args` and a `run`. Results go to standard output through
+//! `output`; everything else goes to standard error.
+
+#![forbid(unsafe_code)]
+
+mod bench;
+mod calibrate;
+mod choices;
+mod error;
+mod interrupt;
+mod measure;
+mod output;
+mod profiles;
+mod progress;
+mod scratch;
+mod worker;
+
+use clap::error::ErrorKind;
+use clap::{Parser, Subcommand};
+use error::{Error, Result};
+use nvstore_engine_core::EngineSpec;
+use std::process::ExitCode;
+
+/// Storage engines for non-volatile memory, and the tools that compare them.
+#[derive(Parser)]
+#[command(name = "nvstore", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Compare engines: throughput, latency, device traffic, footprint and recovery time
+    Bench(Box<bench::Args>),
+    /// Measure the host's memory, and how closely each profile is emulated on it
+    Calibrate(calibrate::Args),
+    #[command(name = worker::COMMAND, hide = true)]
+    Worker,
+}
+
+/// Runs the command that the process's arguments name, and returns its exit code.
+///
+/// Measurements run in child processes of the current executable, so call this first thing in
+/// `main`, always with the same engines.
+pub fn main(engines: &[EngineSpec]) -> ExitCode {
+    let outcome = match Cli::try_parse() {
+        Ok(Cli { command }) => match command {
+            Command::Bench(args) => bench::run(&args, engines),
+            Command::Calibrate(args) => calibrate::run(&args),
+            Command::Worker => worker::serve(engines),
+        },
+        Err(help) if !help.use_stderr() => help.exit(),
+        Err(help) if help.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand => {
+            help.exit()
+        }
+        Err(misuse) => Err(misuse.into()),
+    };
+    let Err(error) = outcome else { return ExitCode::SUCCESS };
+    output::note(format_args!("error: {error}"));
+    error.exit_code()
+}

@@ -1,0 +1,189 @@
+//! Prints rows of results as a table, JSON or CSV.
+//!
+//! A row is a JSON object. JSON and CSV carry every field; a table shows the chosen [`Column`]s.
+
+use crate::{Error, Result};
+use comfy_table::{CellAlignment, Table, presets};
+use serde::Serialize;
+use serde_json::Value;
+use std::fmt::Display;
+use std::io::{self, Write};
+
+pub type Row = serde_json::Map<String, Value>;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, clap::ValueEnum)]
+pub enum Format {
+    #[default]
+    Table,
+    Json,
+    Csv,
+}
+
+/// A column's text for a row, if the row has its fields.
+type Cell = dyn Fn(&Row) -> Option<String>;
+
+/// One column of a table.
+pub struct Column {
+    title: &'static str,
+    alignment: CellAlignment,
+    cell: Box<Cell>,
+}
+
+impl Column {
+    /// A field of text.
+    pub fn text(title: &'static str, field: &'static str) -> Self {
+        let cell = Box::new(move |row: &Row| row.get(field)?.as_str().map(printable));
+        Self { title, alignment: CellAlignment::Left, cell }
+    }
+
+    /// A numeric field, as `show` writes it.
+    pub fn number(title: &'static str, field: &'static str, show: fn(f64) -> String) -> Self {
+        let cell = Box::new(move |row: &Row| row.get(field)?.as_f64().map(show));
+        Self { title, alignment: CellAlignment::Right, cell }
+    }
+
+    /// One numeric field divided by another.
+    pub fn ratio(title: &'static str, field: &'static str, by: &'static str) -> Self {
+        let cell = Box::new(move |row: &Row| {
+            Some(figure(row.get(field)?.as_f64()? / row.get(by)?.as_f64()?))
+        });
+        Self { title, alignment: CellAlignment::Right, cell }
+    }
+}
+
+/// The fields of a struct, in order.
+pub fn fields(of: impl Serialize) -> Row {
+    match serde_json::to_value(of) {
+        Ok(Value::Object(row)) => row,
+        _ => unreachable!("rows are structs of plain fields"),
+    }
+}
+
+/// Prints results. A table leaves out the columns that no row fills.
+pub fn print(format: Format, columns: &[Column], rows: &[Row]) -> Result<()> {
+    emit(&match format {
+        Format::Table => table(columns, rows),
+        Format::Json => format!("{:#}\n", Value::from(rows.to_vec())),
+        Format::Csv => csv(rows).map_err(|cause| Error::cannot("write CSV", cause))?,
+    })
+}
+
+/// Prints a line that belongs with the results: above a table, or aside from JSON and CSV.
+pub fn caption(format: Format, line: impl Display) -> Result<()> {
+    if format == Format::Table {
+        return emit(&format!("{}\n", printable(&line.to_string())));
+    }
+    note(line);
+    Ok(())
+}
+
+/// Prints one line to standard error. If that is closed, there is nobody to tell.
+pub fn note(line: impl Display) {
+    let _ = writeln!(io::stderr(), "{}", printable(&line.to_string()));
+}
+
+/// A reader that has closed the pipe wants no more, which is not a failure.
+fn emit(text: &str) -> Result<()> {
+    let mut out = io::stdout().lock();
+    match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
+        Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => {
+            Err(Error::cannot("write the results", cause))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn table(columns: &[Column], rows: &[Row]) -> String {
+    let is_filled = |column: &&Column| rows.iter().any(|row| (column.cell)(row).is_some());
+    let columns: Vec<&Column> = columns.iter().filter(is_filled).collect();
+    let mut table = Table::new();
+    table.load_style(presets::NOTHING).set_header(columns.iter().map(|column| column.title));
+    for row in rows {
+        table.add_row(columns.iter().map(|column| (column.cell)(row).unwrap_or_default()));
+    }
+    for (drawn, column) in table.column_iter_mut().zip(columns) {
+        drawn.set_padding((0, 2)).set_cell_alignment(column.alignment);
+    }
+    format!("\n{}\n", table.trim_fmt())
+}
+
+fn csv(rows: &[Row]) -> csv::Result<String> {
+    let mut bytes = Vec::new();
+    let mut writer = csv::Writer::from_writer(&mut bytes);
+    if let Some(first) = rows.first() {
+        writer.write_record(first.keys())?;
+        for row in rows {
+            writer.write_record(first.keys().map(|field| csv_cell(row.get(field))))?;
+        }
+    }
+    writer.flush()?;
+    drop(writer);
+    Ok(String::from_utf8_lossy(&bytes).into())
+}
+
+fn csv_cell(value: Option<&Value>) -> String {
+    match value {
+        None | Some(Value::Null) => String::new(),
+        // A spreadsheet would run such text as a formula.
+        Some(Value::String(text)) if text.trim_start().starts_with(['=', '+', '-', '@']) => {
+            format!("'{text}")
+        }
+        Some(Value::String(text)) => text.clone(),
+        Some(other) => other.to_string(),
+    }
+}
+
+/// Text that stays on one line and sends the terminal no commands.
+fn printable(text: &str) -> String {
+    let show = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.into() };
+    text.chars().map(show).collect()
+}
+
+/// A whole number with its thousands separated.
+pub fn count(number: f64) -> String {
+    indicatif::HumanCount(number.round() as u64).to_string()
+}
+
+/// A number to at least three digits.
+pub fn figure(number: f64) -> String {
+    match number {
+        ..9.995 => format!("{number:.2}"),
+        ..99.95 => format!("{number:.1}"),
+        _ => count(number),
+    }
+}
+
+/// A size in binary units.
+pub fn bytes(size: f64) -> String {
+    bytesize::ByteSize(size as u64).to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    fn rows() -> [Row; 2] {
+        [
+            fields(json!({"name": "=1+1", "rate": -2.5, "note": null})),
+            fields(json!({"name": "a,\"b\"\n", "rate": 12345.6, "note": null})),
+        ]
+    }
+
+    #[test]
+    fn text_stays_text_in_csv() {
+        let expected = "name,rate,note\n'=1+1,-2.5,\n\"a,\"\"b\"\"\n\",12345.6,\n";
+        assert_eq!(csv(&rows()).unwrap(), expected);
+    }
+
+    #[test]
+    fn a_table_aligns_numbers_escapes_text_and_drops_empty_columns() {
+        let columns = [
+            Column::text("name", "name"),
+            Column::text("note", "note"),
+            Column::number("rate", "rate", figure),
+        ];
+        let expected = "\nname       rate\n=1+1      -2.50\na,\"b\"\\n  12,346\n";
+        assert_eq!(table(&columns, &rows()), expected);
+    }
+}
