@@ -15,7 +15,7 @@ pub use commit::{Failure, apply_volatile};
 use crate::layout::{LOG, WITNESS};
 use crate::{Geometry, Protocol};
 use body::Body;
-use nvstore_emulator::{LINE, Medium, Region, Result, SECTOR};
+use nvstore_emulator::{Medium, Region, Result, SECTOR};
 use record::{Header, Kind, Seq};
 use zerocopy::IntoBytes;
 
@@ -31,8 +31,6 @@ pub struct Log {
     protocol: Protocol,
     salt: u64,
     size: usize,
-    /// Whether a fence writes whole sectors. Then each record has sectors of its own, so that one
-    /// bad sector cannot take several commits and their witness.
     on_disk: bool,
     /// Where the next record goes, unless it has to wrap.
     tail: u64,
@@ -64,11 +62,11 @@ impl Log {
         LOG + self.size as u64
     }
 
-    /// Where the record after one of `size` bytes at `offset` may start.
+    /// Where the record after one of `size` bytes at `offset` may start. Each has sectors of its
+    /// own, so that one bad sector cannot take several commits. The gaps are never written.
     #[inline]
-    fn after(&self, offset: u64, size: usize) -> u64 {
-        let align = if self.on_disk { SECTOR } else { LINE } as u64;
-        (offset + size as u64 + align - 1) & !(align - 1)
+    fn after(offset: u64, size: usize) -> u64 {
+        (offset + size as u64).next_multiple_of(SECTOR as u64)
     }
 
     /// Writes `self.body` as the next record. It is durable after the next fence.
@@ -82,7 +80,7 @@ impl Log {
         self.last = self.last.next();
         let header = Header::new(self.last, kind, is_spilled, self.body.items());
         region.write_nt(self.tail, self.body.frame(&header.placed(self.salt, self.tail)))?;
-        self.tail = self.after(self.tail, size);
+        self.tail = Self::after(self.tail, size);
         Ok(())
     }
 

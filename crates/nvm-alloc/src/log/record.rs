@@ -33,7 +33,7 @@ pub enum Kind {
     Undo = 4,
 }
 
-/// It starts a line. `tag` covers the rest of it, its offset and the pool's salt, so neither a
+/// It starts a sector. `tag` covers the rest of it, its offset and the pool's salt, so neither a
 /// user's value nor a header from another place ever passes for one.
 #[derive(Debug, Clone, Copy, TryFromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
 #[repr(C)]

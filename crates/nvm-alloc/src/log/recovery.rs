@@ -8,7 +8,7 @@ use crate::block::Block;
 use crate::blocks::place;
 use crate::checksum;
 use crate::layout::{LOG, WITNESS};
-use nvstore_emulator::{Access, Error, LINE, Region, Result};
+use nvstore_emulator::{Access, Error, Region, Result, SECTOR};
 use std::ops::Range;
 use zerocopy::FromBytes;
 
@@ -57,7 +57,7 @@ impl Log {
         }
         apply_patches(region, patches(&last.body), &mut self.unflushed)?;
 
-        self.tail = self.after(last.offset, HEADER + last.header.body_len.get() as usize);
+        self.tail = Self::after(last.offset, HEADER + last.header.body_len.get() as usize);
         // Skipping a number outranks a torn record too, should its header ever become whole.
         self.last = newest.next();
         if access == Access::ReadWrite { self.settle(region) } else { Ok(()) }
@@ -65,9 +65,8 @@ impl Log {
 
     fn scan(&self, region: &Region) -> Result<Ring> {
         let mut ring = Ring { records: Vec::new(), witnessed: Seq::default() };
-        let lines = (LOG..).step_by(LINE).zip(region.read(LOG, self.size)?.chunks_exact(LINE));
-        for (offset, line) in lines.chain([(WITNESS, region.read(WITNESS, LINE)?)]) {
-            match Header::parse(line, self.salt, offset) {
+        for offset in (LOG..self.end()).step_by(SECTOR).chain([WITNESS]) {
+            match Header::parse(region.read(offset, HEADER)?, self.salt, offset) {
                 Some(header) if header.kind == Kind::Witness => {
                     ring.witnessed = ring.witnessed.max(header.seq());
                 }

@@ -1,0 +1,160 @@
+//! The pool's promises, on simulated storage.
+
+use nvstore_emulator::sim::{Image, Sim};
+use nvstore_emulator::{Access, Error, Hierarchy, Medium, Probe, Profile, Storage};
+use nvstore_nvm_alloc::{Geometry, Pool, PoolOptions, Protocol, Ptr, Purpose, RootId};
+use proptest::prelude::*;
+
+const OPTIONS: PoolOptions = PoolOptions {
+    owner: "test",
+    geometry: Geometry { chunk_size: 4096, log_size: 4096 },
+    protocol: Protocol::Eager,
+    max_size: u64::MAX,
+};
+
+fn storage() -> Storage {
+    Sim::new(Medium::Tmpfs, Image::new()).storage(Access::ReadWrite)
+}
+
+fn store(pool: &mut Pool, len: usize, byte: u8) -> Result<Ptr, Error> {
+    let (ptr, payload) = pool.allocate(Purpose::Table, len)?;
+    payload.fill(byte);
+    Ok(ptr)
+}
+
+#[test]
+fn an_update_takes_one_fence_when_eager_and_three_under_undo() {
+    for (protocol, fences) in [(Protocol::Eager, 1), (Protocol::Undo, 3)] {
+        let probe = Probe::new(&Profile::with_latency(1.0, 1.0), Hierarchy::NvmOnly).unwrap();
+        let storage = storage().with_probe(probe.clone());
+        let mut pool = Pool::open(&storage, &PoolOptions { protocol, ..OPTIONS }).unwrap();
+        let ptr = store(&mut pool, 1000, 0).unwrap();
+        pool.sync().unwrap();
+        let before = probe.counts();
+        for round in 1..=200 {
+            pool.edit(ptr).unwrap()[300..400].fill(round);
+            pool.sync().unwrap();
+        }
+        assert_eq!((probe.counts() - before).fences, 200 * fences);
+    }
+}
+
+#[test]
+fn space_freed_in_one_size_serves_another() {
+    let mut pool = Pool::open(&storage(), &OPTIONS).unwrap();
+    let mut totals = Vec::new();
+    for len in [100, 20, 900, 6000, 400] {
+        let blocks: Vec<_> =
+            (0..200_000 / (len + 12)).map(|_| store(&mut pool, len, 1).unwrap()).collect();
+        pool.sync().unwrap();
+        totals.push(pool.usage().total);
+        blocks.into_iter().for_each(|ptr| pool.free(ptr));
+        pool.sync().unwrap();
+        pool.check(Vec::new()).unwrap();
+    }
+    assert!(totals[4] < 2 * 200_000, "{totals:?}");
+}
+
+#[test]
+fn a_freed_record_stops_verifying() {
+    let mut pool = Pool::open(&storage(), &OPTIONS).unwrap();
+    let [freed, _kept] = [1, 2].map(|byte| store(&mut pool, 50, byte).unwrap());
+    pool.sync().unwrap();
+    pool.free(freed);
+    pool.sync().unwrap();
+    assert!(matches!(pool.read(freed), Err(Error::Corrupt(_))));
+}
+
+#[test]
+fn the_check_finds_leaks_and_double_owners() {
+    let mut pool = Pool::open(&storage(), &OPTIONS).unwrap();
+    let [small, large] = [50, 5000].map(|len| store(&mut pool, len, 1).unwrap());
+    pool.sync().unwrap();
+    pool.check(vec![small, large]).unwrap();
+    let finding = |owned| pool.check(owned).unwrap_err().to_string();
+    assert!(finding(vec![small]).contains("leaked"));
+    assert!(finding(vec![small, small, large]).contains("owned twice"));
+}
+
+#[test]
+fn a_full_pool_carries_on_and_keeps_a_reserve() {
+    let mut pool = Pool::open(&storage(), &PoolOptions { max_size: 64 << 10, ..OPTIONS }).unwrap();
+    let mut owned = Vec::new();
+    let refusal = loop {
+        match store(&mut pool, 500, 1) {
+            Ok(ptr) => owned.push(ptr),
+            Err(error) => break error,
+        }
+        pool.sync().unwrap();
+    };
+    assert!(matches!(refusal, Error::Full) && pool.usage().total <= 64 << 10);
+    pool.rollback();
+    owned.push(pool.with_reserve(|pool| store(pool, 500, 2)).unwrap());
+    pool.sync().unwrap();
+    pool.check(owned).unwrap();
+}
+
+#[test]
+fn only_its_owner_opens_a_pool() {
+    let storage = storage();
+    Pool::open(&storage, &OPTIONS).unwrap();
+    let refusal = Pool::open(&storage, &PoolOptions { owner: "other", ..OPTIONS }).err().unwrap();
+    assert_eq!(refusal.to_string(), "the pool belongs to test, not to other");
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 200,
+        rng_seed: proptest::test_runner::RngSeed::Fixed(2),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn blocks_keep_their_bytes_through_rollbacks_and_reopens(
+        protocol in prop::sample::select(&Protocol::ALL[..]),
+        steps in prop::collection::vec((0..12u8, any::<u16>()), 1..300),
+    ) {
+        let (storage, options) = (storage(), PoolOptions { protocol, ..OPTIONS });
+        let mut pool = Pool::open(&storage, &options)?;
+        let [mut live, mut committed, mut synced] = [(); 3].map(|()| Vec::<(Ptr, usize, u8)>::new());
+        for (kind, number) in steps {
+            let (index, byte) = (usize::from(number) % live.len().max(1), number as u8);
+            match kind {
+                0..4 => {
+                    let len = usize::from(number) % [40, 300, 1100, 9000][usize::from(kind)];
+                    live.push((store(&mut pool, len, byte)?, len, byte));
+                }
+                4 | 5 if !live.is_empty() => pool.free(live.swap_remove(index).0),
+                6 if !live.is_empty() => {
+                    pool.edit(live[index].0)?.fill(byte);
+                    live[index].2 = byte;
+                }
+                7 => {
+                    pool.rollback();
+                    live = committed.clone();
+                }
+                8 => {
+                    pool = Pool::open(&storage, &options)?;
+                    (live, committed) = (synced.clone(), synced.clone());
+                }
+                9 => {
+                    pool.commit();
+                    committed = live.clone();
+                }
+                _ => {
+                    pool.sync()?;
+                    (committed, synced) = (live.clone(), live.clone());
+                    pool.check(live.iter().map(|block| block.0).collect())?;
+                }
+            }
+            if kind < 7 {
+                pool.set_root(RootId(0), live.len() as u64);
+            }
+            prop_assert_eq!(pool.root(RootId(0)), live.len() as u64);
+            for &(ptr, len, byte) in &live {
+                prop_assert!(pool.read(ptr)? == vec![byte; len]);
+            }
+        }
+    }
+}
