@@ -1,1 +1,13 @@
 //! The log-structured engines of nvstore.
+
+#![forbid(unsafe_code)]
+
+mod bloom;
+mod buffer;
+mod delta;
+mod lsm;
+mod merge;
+mod nvm;
+
+pub use lsm::LOG;
+pub use nvm::NVM_LOG;

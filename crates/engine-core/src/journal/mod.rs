@@ -161,17 +161,22 @@ impl Journal {
         }
         self.ensure_writable()?;
         let active = self.active.as_mut().ok_or(Error::ReadOnly)?;
-        self.batch.drain(|record| active.append(record)).map_err(|error| {
-            self.catalog.poison();
-            // `Full` would promise that the transactions are gone, but they may be on the medium.
-            match error {
-                Error::Full => Error::Io {
-                    action: "write the log".into(),
-                    cause: std::io::ErrorKind::StorageFull.into(),
-                },
-                other => other,
-            }
-        })
+        self.batch.drain(|record| active.append(record)).map_err(|error| self.poison(error))
+    }
+
+    /// Refuses all further writes, because `error` has left the log and the engine's memory
+    /// possibly at odds. Returns the error to report.
+    #[cold]
+    pub fn poison(&mut self, error: Error) -> Error {
+        self.catalog.poison();
+        // `Full` would promise that the transactions are gone, but they may be on the medium.
+        match error {
+            Error::Full => Error::Io {
+                action: "write the log".into(),
+                cause: std::io::ErrorKind::StorageFull.into(),
+            },
+            other => other,
+        }
     }
 
     /// Whether there is no open transaction and nothing to sync.
