@@ -98,7 +98,7 @@ impl Args {
         }
     }
 
-    /// Thresholds shrink with a small partition, so that it flushes and checkpoints too.
+    /// The checkpoint threshold shrinks with a small partition, so that it checkpoints too.
     fn config(&self, payload: u64) -> Config {
         let each = |total: u64| (total / u64::from(self.threads.max(1))).max(LEAST_MEMORY);
         let memory = each(match self.memory {
@@ -109,7 +109,6 @@ impl Args {
         Config {
             protocol: self.commit,
             memory,
-            memtable_size: usual.memtable_size.min(memory / 2),
             checkpoint_after: usual.checkpoint_after.min(each(payload / 4)),
             ..usual
         }
