@@ -15,6 +15,7 @@
 mod bench;
 mod calibrate;
 mod choices;
+mod crash;
 mod error;
 mod interrupt;
 mod measure;
@@ -44,6 +45,10 @@ enum Command {
     Bench(Box<bench::Args>),
     /// Measure the host's memory, and how closely each profile is emulated on it
     Calibrate(calibrate::Args),
+    /// Cut the power at every fence, kill, or inject faults, and check each recovery
+    Crash(Box<crash::Args>),
+    #[command(name = crash::WRITER, hide = true)]
+    Writer(crash::WriterArgs),
     #[command(name = worker::COMMAND, hide = true)]
     Worker,
 }
@@ -57,6 +62,8 @@ pub fn main(engines: &[EngineSpec]) -> ExitCode {
         Ok(Cli { command }) => match command {
             Command::Bench(args) => bench::run(&args, engines),
             Command::Calibrate(args) => calibrate::run(&args),
+            Command::Crash(args) => crash::run(&args, engines),
+            Command::Writer(args) => crash::write(&args, engines),
             Command::Worker => worker::serve(engines),
         },
         Err(help) if !help.use_stderr() => help.exit(),

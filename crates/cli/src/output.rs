@@ -36,6 +36,13 @@ impl Column {
         Self { title, alignment: CellAlignment::Left, cell }
     }
 
+    /// A field that is true or false.
+    pub fn yes_or_no(title: &'static str, field: &'static str) -> Self {
+        let word = |is_true| if is_true { "yes" } else { "NO" }.to_owned();
+        let cell = Box::new(move |row: &Row| row.get(field)?.as_bool().map(word));
+        Self { title, alignment: CellAlignment::Left, cell }
+    }
+
     /// A numeric field, as `show` writes it.
     pub fn number(title: &'static str, field: &'static str, show: fn(f64) -> String) -> Self {
         let cell = Box::new(move |row: &Row| row.get(field)?.as_f64().map(show));

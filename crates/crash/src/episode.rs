@@ -1,0 +1,173 @@
+//! One seeded run from an empty directory, by which a violation is found, shrunk and replayed.
+
+use crate::explorer::Explorer;
+use crate::finding::Finding;
+use crate::workload::{Op, Workload};
+use crate::{Subject, Tally};
+use nvstore_emulator::{Medium, Site};
+use nvstore_engine_core::{Config, EngineSpec, Error, Protocol};
+use std::fmt;
+use std::str::FromStr;
+
+/// Shrinking stops once it has tried this many states.
+const SHRINK_STATES: u64 = 150_000;
+
+/// What an episode does to its store.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Trial {
+    /// Cuts the power at every fence.
+    Power,
+    /// Fails each I/O in turn, and fills the disk at each.
+    Io,
+    /// Flips bits, zeroes sectors and truncates files.
+    Damage,
+}
+
+const TRIALS: [(&str, Trial); 3] =
+    [("power", Trial::Power), ("io", Trial::Io), ("damage", Trial::Damage)];
+const MEDIA: [(&str, Medium); 2] = [("lines", Medium::Dax { eadr: false }), ("disk", Medium::Disk)];
+
+/// Everything that decides what an episode does. Its text form is the argument of `--replay`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Episode {
+    /// The engine's name.
+    pub engine: String,
+    /// What is done to it.
+    pub trial: Trial,
+    /// Whether regions use cache lines or the sync path.
+    pub medium: Medium,
+    /// How pools commit.
+    pub protocol: Protocol,
+    /// The seed of its operations and samples.
+    pub seed: u64,
+    /// How many operations it has.
+    pub ops: usize,
+}
+
+/// A store that broke its promise, with as few operations as would still show it.
+#[derive(Debug, Clone)]
+pub struct Violation {
+    /// The episode that replays it.
+    pub episode: Episode,
+    ops: Vec<Op>,
+    finding: Finding,
+}
+
+impl Episode {
+    /// The most operations that an episode can have.
+    pub const MAX_OPS: usize = 10_000;
+
+    /// Each medium and protocol that matters to an engine.
+    pub(crate) fn variants(spec: &EngineSpec) -> Vec<(Medium, Protocol)> {
+        if !spec.capabilities.protocols {
+            return MEDIA.map(|(_, medium)| (medium, Protocol::default())).to_vec();
+        }
+        Protocol::ALL
+            .iter()
+            .rev()
+            .flat_map(|&protocol| MEDIA.map(|(_, medium)| (medium, protocol)))
+            .collect()
+    }
+
+    /// Runs the episode on `spec`, the engine that it names, and shrinks any violation.
+    pub fn run(&self, spec: &EngineSpec, tally: &mut Tally) -> Option<Violation> {
+        let ops = Workload::episode(self.seed, self.ops);
+        let finding = self.explore(spec, &ops, tally, None).err()?;
+        Some(Violation { episode: self.clone(), ops, finding }.shrunk(spec))
+    }
+
+    /// Whether the episode finds anything wrong once `site` has been disabled.
+    pub(crate) fn misses(&self, spec: &EngineSpec, site: Site, tally: &mut Tally) -> bool {
+        self.explore(spec, &Workload::episode(self.seed, self.ops), tally, Some(site)).is_err()
+    }
+
+    fn explore(
+        &self,
+        spec: &EngineSpec,
+        ops: &[Op],
+        tally: &mut Tally,
+        disabled: Option<Site>,
+    ) -> Result<(), Finding> {
+        let config = Config { protocol: self.protocol, ..Config::tiny() };
+        let subject = Subject { spec: *spec, config, medium: self.medium };
+        let mut explorer = Explorer::new(&subject, tally, disabled, self.seed);
+        match self.trial {
+            Trial::Power => explorer.cut_power(ops),
+            Trial::Io => explorer.fail_each_io(ops),
+            Trial::Damage => explorer.damage(ops),
+        }
+    }
+}
+
+impl Violation {
+    /// Leaves out ever shorter runs of operations, for as long as a violation remains.
+    fn shrunk(mut self, spec: &EngineSpec) -> Self {
+        let mut tally = Tally::default();
+        if let Some(last) = self.finding.interrupted_op().filter(|&last| last < self.ops.len()) {
+            self.try_instead(spec, self.ops[..=last].to_vec(), &mut tally);
+        }
+        let mut run = self.ops.len().div_ceil(2);
+        while run > 0 {
+            let mut start = 0;
+            while start < self.ops.len() && tally.states() < SHRINK_STATES {
+                let end = self.ops.len().min(start + run);
+                if !self.try_instead(
+                    spec,
+                    [&self.ops[..start], &self.ops[end..]].concat(),
+                    &mut tally,
+                ) {
+                    start = end;
+                }
+            }
+            run /= 2;
+        }
+        self
+    }
+
+    fn try_instead(&mut self, spec: &EngineSpec, ops: Vec<Op>, tally: &mut Tally) -> bool {
+        let found = self.episode.explore(spec, &ops, tally, None).err();
+        found.map(|finding| (self.ops, self.finding) = (ops, finding)).is_some()
+    }
+}
+
+impl fmt::Display for Violation {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(out, "{} breaks its promise. In a new store:", self.episode.engine)?;
+        (1..).zip(&self.ops).try_for_each(|(number, op)| writeln!(out, "{number:>4}  {op}"))?;
+        self.finding.fmt(out)
+    }
+}
+
+impl fmt::Display for Episode {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { engine, protocol, seed, ops, .. } = self;
+        let (trial, medium) = (name_of(&TRIALS, self.trial), name_of(&MEDIA, self.medium));
+        write!(out, "{engine}:{trial}:{medium}:{protocol}:{seed}:{ops}")
+    }
+}
+
+impl FromStr for Episode {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self, Error> {
+        let parse = || {
+            let mut parts = text.trim().rsplitn(6, ':');
+            let ops = parts.next()?.parse().ok().filter(|&ops| ops <= Self::MAX_OPS)?;
+            let (seed, protocol) = (parts.next()?.parse().ok()?, parts.next()?.parse().ok()?);
+            let (medium, trial) = (named(&MEDIA, parts.next()?)?, named(&TRIALS, parts.next()?)?);
+            Some(Self { engine: parts.next()?.to_owned(), trial, medium, protocol, seed, ops })
+        };
+        parse().ok_or_else(|| {
+            let example = "nvm-inp:power:lines:eager:1:200";
+            Error::Invalid(format!("{text:?} is not a replay id, which looks like {example}"))
+        })
+    }
+}
+
+fn name_of<T: PartialEq>(table: &[(&'static str, T)], wanted: T) -> &'static str {
+    table.iter().find(|(_, value)| *value == wanted).map_or("?", |(name, _)| name)
+}
+
+fn named<T: Copy>(table: &[(&str, T)], wanted: &str) -> Option<T> {
+    table.iter().find(|(name, _)| *name == wanted).map(|&(_, value)| value)
+}
