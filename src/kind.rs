@@ -16,7 +16,7 @@ pub const ENGINES: [EngineSpec; 6] = [
     nvstore_engine_inp::INP, //LOG
     nvstore_engine_inp::NVM_INP,
     nvstore_engine_cow::NVM_COW,
-    nvstore_engine_inp::NVM_INP, //NVM_LOG
+    nvstore_engine_log::NVM_LOG,
 ];
 
 /// How a store keeps its data. All six give the same answers and the same durability.

@@ -1,7 +1,7 @@
 //! Moves entries from a MemTable into an older tree, as part of the open transaction.
 
 use super::pace::Work;
-use super::roots::Level;
+use super::roots::{Level, Magnitude};
 use super::tables::Tables;
 use crate::buffer::Buffer;
 use crate::delta::{self, Delta};
@@ -22,10 +22,12 @@ impl Drain {
     /// Merges the first entries of the frozen MemTable, until `weight` or `budget` is reached.
     pub fn merge(&mut self, tables: &mut Tables, weight: u64, budget: Work) -> Result<()> {
         self.choose(tables, Level::Frozen, false, weight, budget)?;
+        let mut largest = 0;
         for position in 0..self.batch.len() {
             let ptr = self.take_up(tables, position)?;
-            self.move_down(tables, ptr, Level::Frozen, Level::Base)?;
+            largest = largest.max(self.move_down(tables, ptr, Level::Frozen, Level::Base)?);
         }
+        tables.roots.last_replaced = Magnitude::of(largest as u64);
         Ok(())
     }
 
@@ -82,12 +84,18 @@ impl Drain {
         Ok(ptr)
     }
 
-    /// No tree but `into` may hold an older version.
-    fn move_down(&self, tables: &mut Tables, ptr: Ptr, from: Level, into: Level) -> Result<()> {
+    /// No tree but `into` may hold an older version. Returns the size of the tuple that a value
+    /// replaced, or else zero.
+    fn move_down(&self, tables: &mut Tables, ptr: Ptr, from: Level, into: Level) -> Result<usize> {
         tables.repoint(from, &self.key, None)?;
         let record = Record::read_unverified(&tables.pool, ptr)?;
         match record.kind {
-            RecordKind::Value => return tables.replace(into, &self.key, Some(ptr)),
+            RecordKind::Value => {
+                let Some(old) = tables.repoint(into, &self.key, Some(ptr))? else { return Ok(0) };
+                tables.pool.free(old);
+                // The size only sets the pace, so damage here need not stop the merge.
+                return Ok(tables.pool.read_unverified(old).map_or(0, <[u8]>::len));
+            }
             RecordKind::Tombstone => tables.replace(into, &self.key, None)?,
             RecordKind::Delta => {
                 let (tuple, _) = Tree::get(&tables.pool, tables.roots.tree(into), &self.key)?
@@ -99,6 +107,6 @@ impl Drain {
             }
         }
         tables.pool.free(ptr);
-        Ok(())
+        Ok(0)
     }
 }

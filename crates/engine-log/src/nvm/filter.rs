@@ -9,7 +9,7 @@ use crate::bloom::KeyHash;
 use nvstore_emulator::LINE;
 use nvstore_engine_core::Result;
 use nvstore_nvm_alloc::{Pool, Ptr, Purpose, parse, parse_mut};
-use zerocopy::little_endian::U32;
+use zerocopy::little_endian::U16;
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 /// Keeps a directory under 240 bytes, past which the checksum takes a slower path.
@@ -26,7 +26,7 @@ type Directory = [Ptr; FANOUT];
 type Line = [u8; LINE];
 
 /// Counts freezes. It may wrap: a stale line gives only false positives.
-type Generation = U32;
+type Generation = U16;
 
 #[derive(FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
 #[repr(C)]
@@ -36,7 +36,7 @@ pub struct Cell {
     lines: [Line; 2],
 }
 
-const _: () = assert!(size_of::<Directory>() == 192 && size_of::<Cell>() == 132);
+const _: () = assert!(size_of::<Directory>() == 192 && size_of::<Cell>() == 130);
 
 /// Which cell holds a key's bits in one MemTable's filter.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -83,7 +83,7 @@ impl Filters {
 
     #[inline]
     fn line<'a>(&self, cell: &'a Cell, memtable: Level) -> Option<&'a Line> {
-        let wanted = self.generation.get().wrapping_sub(memtable as u32);
+        let wanted = self.generation.get().wrapping_sub(memtable as u16);
         cell.lines.get(cell.generation.get().wrapping_sub(wanted) as usize)
     }
 

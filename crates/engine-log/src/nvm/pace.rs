@@ -49,7 +49,9 @@ pub struct Pace {
 impl Pace {
     /// The gauge for a MemTable that is about to get its first entry.
     pub fn new_gauge(self, tables: &Tables) -> Gauge {
-        let usual_size = tables.pool.usage().table / tables.roots.records.get().max(1);
+        let mean_size = tables.pool.usage().table / tables.roots.records.get().max(1);
+        // While values shrink, those still to be replaced are far larger than the mean.
+        let usual_size = mean_size.max(tables.roots.last_replaced.get());
         Gauge::new(self.memtable_weight(tables), usual_size)
     }
 

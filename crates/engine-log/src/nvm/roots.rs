@@ -31,30 +31,46 @@ pub type HiddenLen = U32;
 /// An entry weighs this much beyond its bytes, which limits the keys that a filter must hold.
 const ENTRY_WEIGHT: u64 = 96;
 
+/// A size, rounded up to a power of two and kept as its logarithm.
+#[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
+#[repr(transparent)]
+pub struct Magnitude(u8);
+
+impl Magnitude {
+    pub fn of(size: u64) -> Self {
+        Self(size.next_power_of_two().ilog2() as u8)
+    }
+
+    #[inline]
+    pub fn get(self) -> u64 {
+        1u64.wrapping_shl(self.0.into())
+    }
+}
+
 /// How full a MemTable is.
 #[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
 #[repr(C)]
 pub struct Gauge {
     /// The sum of [`Gauge::weigh`] over its entries.
     pub weight: U64,
-    capacity_log2: u8,
-    usual_size_log2: u8,
+    capacity: Magnitude,
+    usual_size: Magnitude,
 }
 
 impl Gauge {
-    /// For an empty MemTable in a store whose records have about `usual_size` bytes.
+    /// For an empty MemTable whose puts will replace records of about `usual_size` bytes.
     pub fn new(capacity: u64, usual_size: u64) -> Self {
         Self {
             weight: U64::ZERO,
-            capacity_log2: capacity.next_power_of_two().ilog2() as u8,
-            usual_size_log2: usual_size.max(1).ilog2() as u8,
+            capacity: Magnitude::of(capacity),
+            usual_size: Magnitude::of(usual_size),
         }
     }
 
     /// The weight that its filter was sized for.
     #[inline]
     pub fn capacity(&self) -> u64 {
-        1u64.wrapping_shl(self.capacity_log2.into())
+        self.capacity.get()
     }
 
     /// About how many bytes merging an entry will free. A put does not look up what it replaces,
@@ -63,7 +79,7 @@ impl Gauge {
     pub fn weigh(&self, record: Record) -> Result<u64> {
         let len = record.value.len() as u64;
         let freed = match record.kind {
-            RecordKind::Value => len.max(1u64.wrapping_shl(self.usual_size_log2.into())),
+            RecordKind::Value => len.max(self.usual_size.get()),
             RecordKind::Tombstone => parse::<HiddenLen>(record.value)?.0.get().into(),
             RecordKind::Delta => len,
         };
@@ -79,6 +95,9 @@ pub struct Roots {
     /// Entries in all three trees.
     pub records: U64,
     pub filters: Filters,
+    /// The largest tuple that a value replaced in the last merge step.
+    pub last_replaced: Magnitude,
+    reserved: u8,
     /// By [`Level`]. The base has none.
     pub gauges: [Gauge; 2],
 }
