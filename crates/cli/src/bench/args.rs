@@ -46,7 +46,7 @@ pub struct Args {
     /// Records of 1 KB to load [default: 100000, or fewer if room is short]
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..=u32::MAX.into()))]
     pub records: Option<u64>,
-    /// Operations to time [default: 400000, or fewer for scans or on a disk]
+    /// Operations to time [default: 200000, or fewer for scans or on a disk]
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..=u32::MAX.into()))]
     pub ops: Option<u64>,
     /// Threads, each with a partition of its own

@@ -10,7 +10,7 @@ use std::path::Path;
 use std::time::Duration;
 
 const DEFAULT_RECORDS: u64 = 100_000;
-const OPS_PER_RECORD: u64 = 4;
+const OPS_PER_RECORD: u64 = 2;
 
 /// Rather than shrink below this in memory, the benchmark moves to a disk.
 const FEWEST_RECORDS: u64 = 2_000;
@@ -178,8 +178,8 @@ mod tests {
     fn the_default_fits_a_gibibyte_and_shrinks_to_less() {
         let shrunk =
             |memory, free| fit("", memory, |fitter, size| fitter.shrink(size, tmpfs(free)));
-        assert_eq!(shrunk(1 << 30, 1 << 30), Size { records: 100_000, ops: 400_000 });
-        assert_eq!(shrunk(4 << 30, 64 << 20), Size { records: 19_000, ops: 76_000 });
+        assert_eq!(shrunk(1 << 30, 1 << 30), Size { records: 100_000, ops: 200_000 });
+        assert_eq!(shrunk(4 << 30, 64 << 20), Size { records: 19_000, ops: 38_000 });
         assert_eq!(shrunk(128 << 20, 1 << 30).records, 27_000);
         assert_eq!(shrunk(4 << 30, 1 << 20).records, FEWEST_RECORDS);
     }
@@ -197,7 +197,7 @@ mod tests {
     #[test]
     fn a_slower_disk_gets_a_shorter_run() {
         let size = |micros| fit("", 0, |fitter, _| fitter.for_disk(Duration::from_micros(micros)));
-        assert_eq!(size(1), Size { records: 100_000, ops: 400_000 });
+        assert_eq!(size(1), Size { records: 100_000, ops: 200_000 });
         assert_eq!(size(200), Size { records: 7500, ops: 7500 });
         assert_eq!(size(30_000), Size { records: FEWEST_RECORDS, ops: FEWEST_DISK_OPS });
     }
