@@ -134,7 +134,8 @@ impl Journal {
         if self.settled_size.saturating_add(len + self.spare_wanted) > self.max_size {
             return Err(Error::Full);
         }
-        if !(self.spare_wanted..=2 * self.spare_wanted).contains(&self.catalog.spare_len()) {
+        let near_enough = self.spare_wanted..=self.spare_wanted + self.spare_wanted / 4;
+        if !near_enough.contains(&self.catalog.spare_len()) {
             self.catalog.resize_spare(self.spare_wanted)?;
         }
         if len > now {

@@ -201,7 +201,7 @@ impl Lsm {
     #[inline]
     pub(super) fn update_spare(&mut self) {
         // Rounded, so that the spare file is seldom resized.
-        let data = (self.policy.total + self.contents.memtable.len()).next_power_of_two();
+        let data = (self.policy.total + self.contents.memtable.len()).max(STEP).next_power_of_two();
         let tables = SPARE_TABLES * self.policy.table;
         self.journal.want_spare(data.min(tables.next_multiple_of(tables.next_power_of_two() / 8)));
     }

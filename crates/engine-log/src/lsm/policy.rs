@@ -15,6 +15,9 @@ const FANOUT: u64 = 5;
 /// How many tables in level 0 call for a compaction.
 pub const LEVEL0_TABLES: usize = 4;
 
+/// How much sooner, at most, tables are compacted for being smaller than what they replace.
+const MAX_URGENCY: f64 = 4.0;
+
 const MEMTABLES_PER_BOTTOM: u64 = 16;
 const TABLES_PER_BOTTOM: u64 = 64;
 
@@ -41,8 +44,8 @@ pub struct Policy {
     pub table: u64,
     /// Bytes in all tables.
     pub total: u64,
-    /// Those bytes, per value.
-    pub per_value: u64,
+    /// Bytes per value in the deepest level.
+    per_value: u64,
     bottom: u64,
 }
 
@@ -50,12 +53,15 @@ impl Policy {
     pub fn new(levels: &Levels, config: &Config) -> Self {
         let bottom = bytes(&levels.tables[BOTTOM]);
         let total: u64 = levels.all().map(|table| table.len()).sum();
-        let values =
-            levels.all().map(|table| table.counts.values.get()).fold(0, u64::saturating_add);
+        let per_value =
+            levels.tables.iter().rfind(|tables| !tables.is_empty()).map_or(0, |oldest| {
+                let values = oldest.iter().map(|table| table.counts.values.get());
+                bytes(oldest) / values.fold(0, u64::saturating_add).max(1)
+            });
         let memtable =
             (bottom / MEMTABLES_PER_BOTTOM).max(config.log_size as u64).min(memtable_limit(config));
         let table = memtable.max(bottom / TABLES_PER_BOTTOM).max(2 * config.page_size as u64);
-        Self { memtable, table, total, per_value: total / values.max(1), bottom }
+        Self { memtable, table, total, per_value, bottom }
     }
 
     #[inline]
@@ -65,7 +71,11 @@ impl Policy {
 
     fn weight_of(&self, tables: &[Arc<Table>]) -> u64 {
         let replacements = tables.iter().flat_map(|t| [t.counts.values, t.counts.tombstones]);
-        self.weight(bytes(tables), replacements.map(u64::from).fold(0, u64::saturating_add))
+        let own = bytes(tables);
+        let weight = self.weight(own, replacements.map(u64::from).fold(0, u64::saturating_add));
+        // When values shrink, those still to be replaced are larger than the average, and the
+        // live data that their garbage is measured against is getting smaller.
+        (weight as f64 * (weight as f64 / own.max(1) as f64).powi(2).min(MAX_URGENCY)) as u64
     }
 
     fn target(&self, level: usize) -> u64 {
