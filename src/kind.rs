@@ -13,7 +13,7 @@ use std::str::FromStr;
 pub const ENGINES: [EngineSpec; 6] = [
     nvstore_engine_inp::INP,
     nvstore_engine_cow::COW,
-    nvstore_engine_inp::INP, //LOG
+    nvstore_engine_log::LOG,
     nvstore_engine_inp::NVM_INP,
     nvstore_engine_cow::NVM_COW,
     nvstore_engine_log::NVM_LOG,

@@ -1,6 +1,6 @@
 //! One seeded run from an empty directory, by which a violation is found, shrunk and replayed.
 
-use crate::explorer::Explorer;
+use crate::explorer::{Explorer, Variation};
 use crate::finding::Finding;
 use crate::workload::{Op, Workload};
 use crate::{Subject, Tally};
@@ -51,6 +51,8 @@ pub struct Violation {
     pub episode: Episode,
     ops: Vec<Op>,
     finding: Finding,
+    /// Whether one crash is enough to show it.
+    crashes_once: bool,
 }
 
 impl Episode {
@@ -72,13 +74,14 @@ impl Episode {
     /// Runs the episode on `spec`, the engine that it names, and shrinks any violation.
     pub fn run(&self, spec: &EngineSpec, tally: &mut Tally) -> Option<Violation> {
         let ops = Workload::episode(self.seed, self.ops);
-        let finding = self.explore(spec, &ops, tally, None).err()?;
-        Some(Violation { episode: self.clone(), ops, finding }.shrunk(spec))
+        let finding = self.explore(spec, &ops, tally, Variation::default()).err()?;
+        Some(Violation { episode: self.clone(), ops, finding, crashes_once: true }.shrunk(spec))
     }
 
     /// Whether the episode finds anything wrong once `site` has been disabled.
     pub(crate) fn misses(&self, spec: &EngineSpec, site: Site, tally: &mut Tally) -> bool {
-        self.explore(spec, &Workload::episode(self.seed, self.ops), tally, Some(site)).is_err()
+        let variation = Variation { disabled: Some(site), ..Variation::default() };
+        self.explore(spec, &Workload::episode(self.seed, self.ops), tally, variation).is_err()
     }
 
     fn explore(
@@ -86,11 +89,11 @@ impl Episode {
         spec: &EngineSpec,
         ops: &[Op],
         tally: &mut Tally,
-        disabled: Option<Site>,
+        variation: Variation,
     ) -> Result<(), Finding> {
         let config = Config { protocol: self.protocol, ..Config::tiny() };
         let subject = Subject { spec: *spec, config, medium: self.medium };
-        let mut explorer = Explorer::new(&subject, tally, disabled, self.seed);
+        let mut explorer = Explorer::new(&subject, tally, variation, self.seed);
         match self.trial {
             Trial::Power => explorer.cut_power(ops),
             Trial::Io => explorer.fail_each_io(ops),
@@ -103,6 +106,7 @@ impl Violation {
     /// Leaves out ever shorter runs of operations, for as long as a violation remains.
     fn shrunk(mut self, spec: &EngineSpec) -> Self {
         let mut tally = Tally::default();
+        self.crashes_once = self.try_instead(spec, self.ops.clone(), &mut tally);
         if let Some(last) = self.finding.interrupted_op().filter(|&last| last < self.ops.len()) {
             self.try_instead(spec, self.ops[..=last].to_vec(), &mut tally);
         }
@@ -125,7 +129,8 @@ impl Violation {
     }
 
     fn try_instead(&mut self, spec: &EngineSpec, ops: Vec<Op>, tally: &mut Tally) -> bool {
-        let found = self.episode.explore(spec, &ops, tally, None).err();
+        let variation = Variation { disabled: None, crashes_once: self.crashes_once };
+        let found = self.episode.explore(spec, &ops, tally, variation).err();
         found.map(|finding| (self.ops, self.finding) = (ops, finding)).is_some()
     }
 }

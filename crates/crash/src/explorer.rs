@@ -47,11 +47,19 @@ struct Point<'a> {
     before: Option<Site>,
 }
 
+/// How a run differs from the usual one.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Variation {
+    /// The flush, fence or sync that an audit has disabled.
+    pub disabled: Option<Site>,
+    /// No store is crashed twice, so that what is found is easy to read.
+    pub crashes_once: bool,
+}
+
 pub struct Explorer<'a> {
     subject: &'a Subject,
     tally: &'a mut Tally,
-    /// The flush, fence or sync that an audit has disabled.
-    disabled: Option<Site>,
+    variation: Variation,
     seed: u64,
     random: Xoshiro256PlusPlus,
     /// States already tried, each with the range of answers that it was held to.
@@ -64,11 +72,11 @@ impl<'a> Explorer<'a> {
     pub fn new(
         subject: &'a Subject,
         tally: &'a mut Tally,
-        disabled: Option<Site>,
+        variation: Variation,
         seed: u64,
     ) -> Self {
         let random = Xoshiro256PlusPlus::seed_from_u64(seed);
-        Self { subject, tally, disabled, seed, random, tried: HashSet::new() }
+        Self { subject, tally, variation, seed, random, tried: HashSet::new() }
     }
 
     /// Tries the states that a power cut can leave at every fence of `ops`.
@@ -184,14 +192,15 @@ impl<'a> Explorer<'a> {
         let next = point.call.op.unwrap_or(0);
         let start = ops[..next].iter().rposition(|op| !op.is_write()).map_or(0, |end| end + 1);
         let retried = [&ops[start..ops.len().min(next + RETRIED_OPS)], &[Op::Sync]].concat();
+        let crashes_twice = !self.variation.crashes_once;
         self.crash(point, FIRST_CRASH, &mut |explorer, image| {
-            if explorer.random.random_ratio(1, SECOND_CRASH_ODDS) {
+            if crashes_twice && explorer.random.random_ratio(1, SECOND_CRASH_ODDS) {
                 explorer.recover_and_crash(Persistence::new(image), point.window, &retried)
             } else {
                 explorer.recover(image, point.window)
             }
         })?;
-        if point.before.is_some() {
+        if crashes_twice && point.before.is_some() {
             let killed = Mishap::Kill { op: point.call.op, before: point.before };
             let outcome = self.recover_and_crash(point.persistence.clone(), point.window, &retried);
             return outcome.map_err(|finding| finding.after(killed));
@@ -269,7 +278,7 @@ impl<'a> Explorer<'a> {
         let sim = Sim::new(self.subject.medium, image);
         // A later process gets other salts than the first did.
         sim.seed(!self.seed);
-        self.disabled.into_iter().for_each(|site| sim.disable(site));
+        self.variation.disabled.into_iter().for_each(|site| sim.disable(site));
         sim
     }
 }

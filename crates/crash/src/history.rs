@@ -119,7 +119,9 @@ impl Window {
             return format!("{key} and the keys before it come from different transactions");
         }
         let (found, expected) = (describe(found), describe(self.0[0].get(key)));
-        format!("{key} has {found}, unlike its acknowledged state ({expected}) and any later one")
+        format!(
+            "{key} has {found}, which is neither what was acknowledged ({expected}) nor a later state"
+        )
     }
 }
 

@@ -6,8 +6,7 @@ use nvstore_engine_core::{EngineSpec, checksum};
 use std::ops::ControlFlow;
 
 /// Operations in an episode. Short ones keep stores small, and reach creation often.
-const POWER_EPISODE: usize = 400;
-const FAULT_EPISODE: usize = 160;
+const EPISODE: usize = 400;
 
 /// How much to run on each engine.
 #[derive(Debug, Clone, Copy)]
@@ -94,7 +93,7 @@ impl Plan {
     ) -> impl Iterator<Item = (bool, Episode)> {
         let (plan, engine, variants) = (*self, spec.name, Episode::variants(spec));
         let trials = trials.to_vec();
-        let rounds = plan.ops.div_ceil(POWER_EPISODE).max(1);
+        let rounds = plan.ops.div_ceil(EPISODE).max(1);
         let mut number = 0u64;
         (0..).flat_map(move |round| {
             let pairs = trials
@@ -103,8 +102,7 @@ impl Plan {
             let episode = |(trial, (medium, protocol))| {
                 number += 1;
                 let seed = checksum(&number.to_le_bytes(), plan.seed) % 1_000_000_000;
-                let longest = if trial == Trial::Power { POWER_EPISODE } else { FAULT_EPISODE };
-                let ops = plan.ops.div_ceil(rounds).min(longest);
+                let ops = plan.ops.div_ceil(rounds);
                 (
                     round < rounds,
                     Episode { engine: engine.to_owned(), trial, medium, protocol, seed, ops },

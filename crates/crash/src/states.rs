@@ -87,3 +87,58 @@ fn sample(pending: &[Atom], groups: &[Vec<usize>], random: &mut impl Rng) -> Vec
     }
     state
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::persistence::Persistence;
+    use nvstore_emulator::sim::{FileId, Image, Step, Via};
+    use rand::SeedableRng;
+    use std::collections::BTreeSet;
+    use std::panic::Location;
+
+    const FILE: FileId = FileId(0);
+
+    fn write(offset: usize, len: usize, via: Via) -> Step {
+        Step::Write { file: FILE, offset, bytes: vec![1; len], via, site: Location::caller() }
+    }
+
+    fn flush(offset: usize) -> Step {
+        Step::Flush { file: FILE, offset, len: 1, site: Location::caller() }
+    }
+
+    /// The distinct directories that a power cut can leave after `steps` on a file of zeros.
+    fn outcomes(steps: &[Step]) -> usize {
+        let mut persistence = Persistence::new(Image::from([("file".into(), vec![0; 2048])]));
+        steps.iter().for_each(|step| _ = persistence.apply(step));
+        let mut random = rand_xoshiro::Xoshiro256PlusPlus::seed_from_u64(0);
+        let states = states(&persistence.pending, Effort::Thorough(0), &mut random);
+        states.iter().map(|kept| persistence.image(kept)).collect::<BTreeSet<_>>().len()
+    }
+
+    #[test]
+    fn lines_keep_prefixes_of_words_independently() {
+        let fence = Step::Fence { site: Location::caller() };
+        assert_eq!(outcomes(&[write(0, 24, Via::Cache)]), 4);
+        assert_eq!(outcomes(&[write(48, 32, Via::Cache)]), 3 * 3);
+        assert_eq!(outcomes(&[write(48, 32, Via::Cache), fence.clone()]), 3 * 3);
+        assert_eq!(outcomes(&[write(48, 32, Via::Cache), flush(0)]), 3 * 3);
+        assert_eq!(outcomes(&[write(48, 32, Via::Cache), flush(0), fence.clone()]), 3);
+        assert_eq!(outcomes(&[flush(0), write(0, 8, Via::Cache), fence.clone()]), 2);
+        assert_eq!(outcomes(&[write(0, 24, Via::NonTemporal)]), 8);
+        assert_eq!(outcomes(&[write(0, 24, Via::NonTemporal), fence]), 1);
+    }
+
+    #[test]
+    fn files_tear_at_sectors_and_a_failed_sync_leaves_lasting_doubt() {
+        let sync = Step::Sync { file: FILE, site: Location::caller() };
+        let (torn, failed) = (write(500, 600, Via::PageCache), Step::SyncFailed { file: FILE });
+        assert_eq!(outcomes(std::slice::from_ref(&torn)), 8);
+        assert_eq!(outcomes(&[torn.clone(), sync.clone()]), 1);
+        assert_eq!(outcomes(&[torn.clone(), failed.clone(), sync.clone()]), 8);
+        assert_eq!(outcomes(&[torn.clone(), failed, torn, sync.clone()]), 1);
+        // Not longer; longer with zeros; longer with the bytes.
+        assert_eq!(outcomes(&[write(2048, 10, Via::PageCache)]), 3);
+        assert_eq!(outcomes(&[Step::Rename { from: "file".into(), to: "new".into() }, sync]), 2);
+    }
+}
