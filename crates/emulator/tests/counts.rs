@@ -91,6 +91,13 @@ fn stores_to_one_internal_line_merge_in_the_write_buffer() {
         count(&optane, write).device_writes
     };
     assert_eq!((writes(64), writes(256)), (4, 16));
+    // 256 internal lines through a buffer of 64: the last is still there, and the first is not.
+    let long = count(&optane, |region| {
+        for (offset, len) in [(0, 1 << 16), ((1 << 16) - 64, 64), (0, 64)] {
+            region.write_nt(offset, &vec![1; len]).unwrap();
+        }
+    });
+    assert_eq!((long.stores, long.device_writes), (1026, 257));
 }
 
 #[test]

@@ -111,14 +111,14 @@ impl Device {
             Action::Read | Action::Write => {
                 lines.for_each(|line| self.access(line, action == Action::Write));
             }
-            Action::Stream => lines.for_each(|line| {
-                self.cache.invalidate(line);
-                self.store(line);
-            }),
+            Action::Stream => {
+                self.cache.invalidate(lines.clone());
+                self.store(lines);
+            }
             Action::Flush => lines.for_each(|line| {
                 self.counts.flushes += 1;
                 if self.cache.clean(line) {
-                    self.store(line);
+                    self.store(line..line + 1);
                 }
             }),
         }
@@ -133,19 +133,29 @@ impl Device {
             self.last_load = line;
         }
         if let Some(victim) = written_back {
-            self.store(victim);
+            self.store(victim..victim + 1);
         }
     }
 
     #[inline]
-    fn store(&mut self, line: u64) {
-        if line & IN_DRAM != 0 {
+    fn store(&mut self, lines: Range<u64>) {
+        if lines.is_empty() || lines.start & IN_DRAM != 0 {
             return;
         }
-        self.counts.stores += 1;
-        let internal = line >> self.internal_line_shift;
-        let slot = internal as usize & (self.write_buffer.len() - 1);
-        let replaced = std::mem::replace(&mut self.write_buffer[slot], internal);
-        self.counts.device_writes += u64::from(replaced != internal);
+        self.counts.stores += lines.end - lines.start;
+        let [first, last] =
+            [lines.start, lines.end - 1].map(|line| line >> self.internal_line_shift);
+        // Once a write has gone round the buffer, every line is new and only the last ones stay.
+        let slots = self.write_buffer.len() as u64;
+        let passed = (first + slots).min(last + 1);
+        let staying = (last + 1).saturating_sub(slots).max(passed);
+        self.counts.device_writes += staying - passed;
+        for internal in (first..passed).chain(staying..last + 1) {
+            let replaced = std::mem::replace(
+                &mut self.write_buffer[(internal & (slots - 1)) as usize],
+                internal,
+            );
+            self.counts.device_writes += u64::from(replaced != internal);
+        }
     }
 }

@@ -73,7 +73,7 @@ impl Probe {
 struct Pacer {
     clock: quanta::Clock,
     ticks_per_ns: f64,
-    /// Ticks that one reading of the clock takes.
+    /// Ticks that one reading of the clock and one turn of the probe's lock take.
     reading: u64,
     /// Ticks by which the last spin overshot, which the next one is spared.
     credit: u64,
@@ -82,11 +82,14 @@ struct Pacer {
 impl Pacer {
     fn new() -> Self {
         const READINGS: u64 = 256;
-        let clock = quanta::Clock::new();
+        let (clock, lock) = (quanta::Clock::new(), Mutex::new(()));
         let ticks_per_ns = 1e9 / clock.delta_as_nanos(0, 1_000_000_000) as f64;
         let time_readings = |_| {
             let start = clock.raw();
-            (0..READINGS).fold(start, |_, _| clock.raw()).saturating_sub(start) / READINGS
+            (0..READINGS)
+                .fold(start, |_, _| lock.lock().map_or(0, |_held| clock.raw()))
+                .saturating_sub(start)
+                / READINGS
         };
         let reading = (0..8).map(time_readings).min().unwrap_or(0);
         Self { clock, ticks_per_ns, reading, credit: 0 }
@@ -97,7 +100,7 @@ impl Pacer {
         if stall_ns == 0.0 {
             return;
         }
-        // Half of the first reading and half of the last fall outside the time between them.
+        // The lock, half of the first reading and half of the last fall outside the time between them.
         let spared = self.reading + self.credit;
         let deadline = start + ((stall_ns * self.ticks_per_ns) as u64).saturating_sub(spared);
         let mut now = self.clock.raw();
