@@ -13,7 +13,7 @@ const LARGEST_BATCH: usize = 256;
 const BATCH_BYTES: usize = 256 << 10;
 
 /// Something whose records can be read. Keys include their table's prefix.
-pub trait Source: Send + Sync {
+pub trait Source: Sync {
     fn get(&self, key: &[u8], value: &mut Vec<u8>) -> Result<bool>;
     fn scan(&self, range: KeyRange, direction: Direction, visit: &mut Visitor) -> Result<()>;
 }
@@ -60,7 +60,7 @@ type Pair = (Vec<u8>, Vec<u8>);
 /// ```
 #[must_use = "an iterator reads nothing until it is used"]
 pub struct Iter<'a> {
-    source: Box<dyn Source + 'a>,
+    source: Box<dyn Source + Send + 'a>,
     table: TableId,
     /// What neither end has read yet.
     unread: Option<Span>,
@@ -70,7 +70,7 @@ pub struct Iter<'a> {
 }
 
 impl<'a> Iter<'a> {
-    pub(crate) fn new(source: impl Source + 'a, table: TableId, span: Span) -> Self {
+    pub(crate) fn new(source: impl Source + Send + 'a, table: TableId, span: Span) -> Self {
         let (source, ready) = (Box::new(source), Default::default());
         Self { source, table, unread: Some(span), ready, batch: FIRST_BATCH }
     }
@@ -124,7 +124,7 @@ impl DoubleEndedIterator for Iter<'_> {
 impl FusedIterator for Iter<'_> {}
 
 /// Lets a reference or a shared owner stand for its source.
-impl<P: std::ops::Deref<Target: Source> + Send + Sync> Source for P {
+impl<P: std::ops::Deref<Target: Source> + Sync> Source for P {
     #[inline]
     fn get(&self, key: &[u8], value: &mut Vec<u8>) -> Result<bool> {
         (**self).get(key, value)

@@ -5,9 +5,25 @@ use nvstore_engine_core::{Direction, KeyRange};
 use std::ops::{Bound, Deref, RangeBounds};
 
 /// The longest key, in bytes.
+///
+/// ```
+/// # let dir = tempfile::tempdir().unwrap();
+/// # let db = nvstore::Db::open(dir.path())?;
+/// assert!(db.put([0; nvstore::MAX_KEY], "fits").is_ok());
+/// assert!(db.put([0; nvstore::MAX_KEY + 1], "does not").is_err());
+/// # Ok::<(), nvstore::Error>(())
+/// ```
 pub const MAX_KEY: usize = 4096;
 
 /// The longest value, in bytes: 256 MiB.
+///
+/// ```
+/// # let dir = tempfile::tempdir().unwrap();
+/// # let db = nvstore::Db::open(dir.path())?;
+/// let refusal = db.put("key", vec![0; nvstore::MAX_VALUE + 1]);
+/// assert!(matches!(refusal, Err(nvstore::Error::TooLarge { .. })));
+/// # Ok::<(), nvstore::Error>(())
+/// ```
 pub const MAX_VALUE: usize = nvstore_engine_core::MAX_VALUE;
 
 /// Keys up to this long, with their prefix, need no allocation.
@@ -15,6 +31,12 @@ const INLINE: usize = 128;
 
 /// A number from this byte on follows it as four more.
 const WIDE: u8 = 0xF0;
+
+/// Holds the number of the last table that was made.
+pub const LAST_TABLE_KEY: &[u8] = &[0xFD];
+
+/// In each partition, marks the last commit that spanned several. No key is greater.
+pub const MARK_KEY: &[u8] = &[0xFF];
 
 /// A table's number, in an encoding that keeps numbers in order and is no prefix of another.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -25,6 +47,9 @@ pub struct TableId {
 
 impl TableId {
     pub const DEFAULT: Self = Self::new(0);
+
+    /// Maps each table's name to its number.
+    pub const CATALOG: Self = Self { bytes: [0xFE, 0, 0, 0, 0], len: 1 };
 
     pub const fn new(number: u32) -> Self {
         let [a, b, c, d] = number.to_be_bytes();

@@ -47,7 +47,12 @@ pub enum EngineKind {
 }
 
 impl EngineKind {
-    /// Every engine: the traditional three, then their NVM-aware twins.
+    /// Every engine: the traditional three, then their NVM-aware twins. A store records
+    /// its engine by its place here.
+    ///
+    /// ```
+    /// assert!(nvstore::EngineKind::ALL.contains(&nvstore::EngineKind::Log));
+    /// ```
     pub const ALL: [Self; 6] =
         [Self::Inp, Self::Cow, Self::Log, Self::NvmInp, Self::NvmCow, Self::NvmLog];
 

@@ -1,82 +1,194 @@
-//! An open store: its directory, its engine, and the locking between threads.
+//! An open store: its directory, its partitions, and the locking between threads.
+//!
+//! A call on one key locks that key's partition. Anything wider locks all of them, in order.
 
 mod directory;
+mod generation;
+mod intent;
 mod meta;
+mod overlay;
+mod partition;
+mod pinned;
+mod rebuild;
 mod reentry;
+mod view;
 mod writer;
 
 pub use directory::Directory;
+pub use meta::MAX_PARTITIONS;
+pub use pinned::Pinned;
+pub use reentry::Identity;
 pub use writer::Writer;
 
 use crate::iter::Source;
-use crate::{Error, Options, Result};
-use meta::Meta;
-use nvstore_engine_core::{Direction, Engine, KeyRange, Visitor};
-use reentry::Identity;
-use std::sync::{PoisonError, RwLock, RwLockReadGuard};
+use crate::{Error, Options, Result, Stats};
+use generation::Generation;
+use intent::Intent;
+use meta::{Meta, partition_of};
+use nvstore_emulator::{Access, Medium, Storage};
+use nvstore_engine_core::{Config, Direction, Engine, Footprint, KeyRange, Visitor};
+use partition::{Exclusive, Partition, Shared};
+use pinned::Pins;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use view::View;
 use writer::Transaction;
 
 pub struct Store {
-    engine: RwLock<Box<dyn Engine>>,
+    partitions: Box<[Partition]>,
+    /// `None` with one partition. Locked only while all partitions are.
+    intent: Mutex<Option<Intent>>,
+    /// Locked by a backup or compaction for as long as it runs.
+    meta: Mutex<Meta>,
+    /// As the store was opened: its engine and partitions never change.
+    shape: Meta,
+    config: Config,
+    pins: Pins,
     identity: Identity,
-    _directory: Directory,
+    is_closed: bool,
+    /// Last, so that it is unlocked last.
+    directory: Directory,
 }
 
 impl Store {
     pub fn open(directory: Directory, options: &Options) -> Result<Self> {
-        let open = |meta: Meta| {
-            (meta.engine.spec().open)(&meta.files(&directory.storage), &options.config)
+        let storage = &directory.storage;
+        let is_writable = storage.access() == Access::ReadWrite;
+        let found = Meta::load(storage)?;
+        let meta = found.unwrap_or(Meta::new(options.engine, options.partitions));
+        let config = options.config_for(meta.partitions)?;
+        let Generation { engines, intent } = match found {
+            Some(_) if is_writable => {
+                meta.remove_others(storage)?;
+                Generation::open(storage, meta, &config)?
+            }
+            Some(_) => Generation::open(storage, meta, &config)?,
+            None if is_writable && options.creates => meta.create(storage, || {
+                options
+                    .device
+                    .iter()
+                    .try_for_each(|device| Generation::link(storage, meta, device))?;
+                Generation::create(storage, meta, &config)
+            })?,
+            None => return Err(Error::Invalid("the directory holds no store".into())),
         };
-        let engine = Meta::open_or_create(&directory.storage, options.engine, open)?;
-        Ok(Self { engine: RwLock::new(engine), identity: Identity::new(), _directory: directory })
+        let shares_syncs = storage.medium() == Medium::Disk;
+        Ok(Self {
+            partitions: engines
+                .into_iter()
+                .map(|engine| Partition::new(engine, shares_syncs))
+                .collect(),
+            intent: Mutex::new(intent),
+            meta: Mutex::new(meta),
+            shape: meta,
+            config,
+            pins: Pins::default(),
+            identity: Identity::new(),
+            is_closed: false,
+            directory,
+        })
     }
 
+    pub fn identity(&self) -> Identity {
+        self.identity
+    }
+
+    /// Runs `work`, which writes no key but this one, as a transaction.
     #[inline]
     pub fn write_key<T>(
         &self,
-        _key: &[u8],
+        key: &[u8],
         work: impl FnOnce(&mut dyn Engine) -> Result<T>,
     ) -> Result<T> {
-        self.identity.ensure_outside()?;
-        let mut engine = self.engine.write().unwrap_or_else(PoisonError::into_inner);
-        let mut transaction = Transaction::new(&mut **engine);
-        let outcome = work(transaction.engine)?;
-        transaction.commit().map(|()| outcome)
+        self.before_writing()?;
+        self.partition(key).transact(|state| work(state.writing(key)))
     }
 
+    /// Runs a user's `work` as a transaction over all partitions.
     pub fn write_all<T, E: From<Error>>(
         &self,
         work: impl FnOnce(&mut dyn Writer) -> Result<T, E>,
     ) -> Result<T, E> {
+        self.before_writing()?;
         let _inside = self.identity.enter()?;
-        let mut engine = self.engine.write().unwrap_or_else(PoisonError::into_inner);
-        let mut transaction = Transaction::new(&mut **engine);
+        if let [only] = &*self.partitions {
+            return only.transact(|state| {
+                let mut locked = [state];
+                let mut transaction = Transaction::new(&mut locked);
+                let outcome = work(&mut transaction)?;
+                Ok(transaction.hand_over().map(|()| outcome)?)
+            });
+        }
+        let mut locked = self.lock_all()?;
+        let mut transaction = Transaction::new(&mut locked);
         let outcome = work(&mut transaction)?;
-        transaction.commit()?;
+        transaction
+            .commit(lock(&self.intent).as_mut().expect("several partitions have an intent file"))?;
         Ok(outcome)
     }
 
+    /// Runs a user's `work` with writers locked out.
     pub fn read_all<T>(&self, work: impl FnOnce(&dyn Source) -> T) -> Result<T> {
-        let engine = self.read()?;
         let _inside = self.identity.enter()?;
-        Ok(work(&View(&**engine)))
+        if let [only] = &*self.partitions {
+            return Ok(work(&View(&[only.read()?])));
+        }
+        let locked: Vec<Shared> =
+            self.partitions.iter().map(Partition::read).collect::<Result<_>>()?;
+        Ok(work(&View(&locked)))
     }
 
     pub fn check(&self) -> Result<()> {
-        self.read()?.check()
+        self.identity.ensure_outside()?;
+        self.partitions.iter().try_for_each(|partition| partition.read()?.engine.check())
+    }
+
+    pub fn stats(&self) -> Result<Stats> {
+        self.identity.ensure_outside()?;
+        let mut footprint = Footprint::default();
+        for partition in &self.partitions {
+            footprint = footprint + partition.read()?.engine.footprint();
+        }
+        Stats::new(self.shape.engine, self.partitions.len(), self.storage(), footprint)
+    }
+
+    /// Seals every partition, and reports the first that fails.
+    pub fn close(&mut self) -> Result<()> {
+        if std::mem::replace(&mut self.is_closed, true) {
+            return Ok(());
+        }
+        self.release_pins();
+        self.partitions.iter_mut().map(Partition::close).fold(Ok(()), Result::and)
     }
 
     #[inline]
-    fn read(&self) -> Result<RwLockReadGuard<'_, Box<dyn Engine>>> {
+    fn before_writing(&self) -> Result<()> {
         self.identity.ensure_outside()?;
-        Ok(self.engine.read().unwrap_or_else(PoisonError::into_inner))
+        if self.pins.has_released() {
+            self.release_pins();
+        }
+        self.storage().ensure_writable()
+    }
+
+    #[inline]
+    fn partition(&self, key: &[u8]) -> &Partition {
+        &self.partitions[partition_of(key, self.partitions.len())]
+    }
+
+    fn lock_all(&self) -> Result<Vec<Exclusive<'_>>> {
+        self.partitions.iter().map(Partition::exclusive).collect()
+    }
+
+    #[inline]
+    fn storage(&self) -> &Storage {
+        &self.directory.storage
     }
 }
 
 impl Source for Store {
     #[inline]
     fn get(&self, key: &[u8], value: &mut Vec<u8>) -> Result<bool> {
-        self.read()?.get(key, value)
+        self.identity.ensure_outside()?;
+        self.partition(key).read()?.engine.get(key, value)
     }
 
     fn scan(&self, range: KeyRange, direction: Direction, visit: &mut Visitor) -> Result<()> {
@@ -87,18 +199,11 @@ impl Source for Store {
 impl Drop for Store {
     fn drop(&mut self) {
         // Every commit is durable already; a store that fails to close recovers as after a crash.
-        let _ = self.engine.get_mut().unwrap_or_else(PoisonError::into_inner).close();
+        let _ = self.close();
     }
 }
 
-struct View<'a>(&'a dyn Engine);
-
-impl Source for View<'_> {
-    fn get(&self, key: &[u8], value: &mut Vec<u8>) -> Result<bool> {
-        self.0.get(key, value)
-    }
-
-    fn scan(&self, range: KeyRange, direction: Direction, visit: &mut Visitor) -> Result<()> {
-        self.0.scan(range, direction, visit)
-    }
+/// No user's code runs under these mutexes, so poison means nothing.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

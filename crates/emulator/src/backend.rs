@@ -1,7 +1,8 @@
 //! What a directory must offer for regions and files to be built on it.
 
 use crate::cpu::Flush;
-use crate::{Access, Medium, Result, Site};
+use crate::{Access, Error, Medium, Result, Site};
+use std::path::Path;
 
 /// Whether a name must already exist.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -18,6 +19,9 @@ pub(crate) trait Directory: Send + Sync {
     fn volatile(&self) -> Result<Box<dyn Memory>>;
     fn list(&self) -> Result<Vec<String>>;
     fn rename(&self, from: &str, to: &str) -> Result<()>;
+    fn link_device(&self, _name: &str, _device: &Path) -> Result<()> {
+        Err(Error::Unsupported("a DAX device on this storage".into()))
+    }
     fn remove(&self, name: &str) -> Result<()>;
     fn sync(&self, site: Site) -> Result<()>;
     fn entropy(&self) -> u64;

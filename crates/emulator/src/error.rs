@@ -26,6 +26,15 @@ pub enum Error {
         /// The most that is allowed.
         limit: u64,
     },
+    /// The `inp` engine has more data than the memory that it may use. Nothing changed.
+    #[error(
+        "the inp engine keeps all its data in memory, and needs more than the {limit} bytes that \
+         it may use; allow it more, or use another engine"
+    )]
+    OutOfMemory {
+        /// The bytes that one partition may use.
+        limit: u64,
+    },
     /// An argument or option cannot be right. The text names it.
     #[error("{0}")]
     Invalid(String),
@@ -59,6 +68,39 @@ impl Error {
     #[cold]
     pub fn corrupt(what: impl std::fmt::Display) -> Self {
         Self::Corrupt(what.to_string())
+    }
+
+    /// The same error again, for a second caller who is to be told.
+    #[cold]
+    pub fn duplicate(&self) -> Self {
+        match self {
+            Self::Full => Self::Full,
+            Self::Locked => Self::Locked,
+            Self::Corrupt(what) => Self::Corrupt(what.clone()),
+            &Self::TooLarge { what, size, limit } => Self::TooLarge { what, size, limit },
+            &Self::OutOfMemory { limit } => Self::OutOfMemory { limit },
+            Self::Invalid(what) => Self::Invalid(what.clone()),
+            Self::Unsupported(what) => Self::Unsupported(what.clone()),
+            Self::ReadOnly => Self::ReadOnly,
+            Self::Reentered => Self::Reentered,
+            Self::Poisoned => Self::Poisoned,
+            Self::Io { action, cause } => Self::Io {
+                action: action.clone(),
+                cause: io::Error::new(cause.kind(), cause.to_string()),
+            },
+        }
+    }
+
+    /// The error of a commit that may have survived. It is never [`Error::Full`], which promises
+    /// that nothing changed.
+    #[cold]
+    pub fn in_doubt(self) -> Self {
+        match self {
+            Self::Full => {
+                Self::Io { action: "commit".into(), cause: io::ErrorKind::StorageFull.into() }
+            }
+            other => other,
+        }
     }
 
     /// A failed system call, or [`Error::Full`] if it failed for lack of space.

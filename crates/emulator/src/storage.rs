@@ -40,14 +40,7 @@ impl WriteGate {
         self.pass()?;
         sync().map_err(|error| {
             self.sync_failed.store(true, Ordering::Relaxed);
-            // `Full` promises that nothing changed, which a failed sync cannot.
-            match error {
-                Error::Full => Error::Io {
-                    action: "sync".into(),
-                    cause: std::io::ErrorKind::StorageFull.into(),
-                },
-                other => other,
-            }
+            error.in_doubt()
         })
     }
 }
@@ -161,6 +154,12 @@ impl Storage {
     pub fn rename(&self, from: &str, to: &str) -> Result<()> {
         self.gate.pass()?;
         self.directory.rename(&self.full_name(from), &self.full_name(to))
+    }
+
+    /// Makes `name` a link to a DAX device, for [`Storage::create_region`] to take.
+    pub fn link_device(&self, name: &str, device: &Path) -> Result<()> {
+        self.gate.pass()?;
+        self.directory.link_device(&self.full_name(name), device)
     }
 
     /// Removes a name.

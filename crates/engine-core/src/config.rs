@@ -12,6 +12,8 @@ pub struct Config {
     pub max_size: u64,
     /// Bytes of volatile memory for caches, MemTables and the hash path together.
     pub memory: u64,
+    /// Bytes of volatile memory for the table of `inp`, which is all of its data.
+    pub table_memory: u64,
     /// Whether the in-place engines keep a hash table from key to record beside their tree.
     pub hash_path: bool,
     /// Bytes in a B+tree node in a pool, or `None` for the engine's own choice.
@@ -34,6 +36,7 @@ impl Default for Config {
             protocol: Protocol::default(),
             max_size: u64::MAX,
             memory: 256 << 20,
+            table_memory: u64::MAX,
             hash_path: true,
             node_size: None,
             page_size: 4096,

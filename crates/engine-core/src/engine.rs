@@ -53,6 +53,12 @@ pub trait Engine: Send + Sync {
         self.put(key, &value).map(|()| true)
     }
 
+    /// A `put` of a few dozen bytes of the caller's bookkeeping. Like a delete, it may use the space
+    /// that a full store holds back.
+    fn put_note(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
+        self.put(key, value)
+    }
+
     /// Finds all the space that the open transaction needs, so that the `commit` and `sync` that
     /// follow cannot give [`Error::Full`]. The transaction stays open, and can be rolled back.
     fn prepare(&mut self) -> Result<()> {
@@ -72,6 +78,33 @@ pub trait Engine: Send + Sync {
     /// Visits the records in `range`, in order, until `visit` breaks.
     fn scan(&self, _range: KeyRange, _direction: Direction, _visit: &mut Visitor) -> Result<()> {
         Err(Error::Unsupported("scanning".into()))
+    }
+
+    /// Keeps the present state readable, and no more than that, until it is unpinned or the engine
+    /// is dropped. Everything has been synced when this is called. It works on read-only storage.
+    fn pin(&mut self) -> Result<Pin> {
+        Err(no_snapshots())
+    }
+
+    /// Lets go of a pinned state. Everything has been synced when this is called.
+    fn unpin(&mut self, _pin: Pin) -> Result<()> {
+        Err(no_snapshots())
+    }
+
+    /// [`Engine::get`] in a pinned state.
+    fn get_pinned(&self, _pin: Pin, _key: &[u8], _value: &mut Vec<u8>) -> Result<bool> {
+        Err(no_snapshots())
+    }
+
+    /// [`Engine::scan`] in a pinned state.
+    fn scan_pinned(
+        &self,
+        _pin: Pin,
+        _range: KeyRange,
+        _direction: Direction,
+        _visit: &mut Visitor,
+    ) -> Result<()> {
+        Err(no_snapshots())
     }
 
     /// Verifies every checksum and invariant, and that each block of storage has exactly one
@@ -95,6 +128,14 @@ pub trait Engine: Send + Sync {
     fn close(&mut self) -> Result<()> {
         self.sync()
     }
+}
+
+/// Names a state that an engine has pinned.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Pin(pub u64);
+
+fn no_snapshots() -> Error {
+    Error::Unsupported("a snapshot of an engine other than cow and nvm-cow".into())
 }
 
 /// A kind of rare work, such as `"split"` or `"checkpoint"`, and how often it was done.

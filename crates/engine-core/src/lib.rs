@@ -12,11 +12,11 @@ mod tree;
 
 pub use config::Config;
 pub use engine::{
-    Capabilities, Engine, EngineSpec, Event, Footprint, MAX_KEY, MAX_VALUE, Visitor, check_patch,
-    check_sizes,
+    Capabilities, Engine, EngineSpec, Event, Footprint, MAX_KEY, MAX_VALUE, Pin, Visitor,
+    check_patch, check_sizes,
 };
 pub use nvstore_emulator::{Error, Result};
-pub use nvstore_nvm_alloc::{Protocol, checksum};
+pub use nvstore_nvm_alloc::{Protocol, UNFINISHED_POOL, checksum};
 pub use range::{Direction, KeyRange};
 pub use record::{Record, RecordKind};
 pub use tree::{Cursor, Tree, Updates};

@@ -302,12 +302,8 @@ impl Pool {
         }
         match failure {
             Failure::Refused(error) => error,
-            // A copy-on-write filesystem can run out of room at any write, but `Full` would
-            // promise that nothing changed.
-            Failure::InDoubt(Error::Full) | Failure::Applying(Error::Full) => {
-                Error::Io { action: "commit".into(), cause: std::io::ErrorKind::StorageFull.into() }
-            }
-            Failure::InDoubt(error) | Failure::Applying(error) => error,
+            // A copy-on-write filesystem can run out of room at any write.
+            Failure::InDoubt(error) | Failure::Applying(error) => error.in_doubt(),
         }
     }
 

@@ -34,6 +34,7 @@ pub struct ConfigFields {
     protocol: Protocol,
     max_size: u64,
     memory: u64,
+    table_memory: u64,
     hash_path: bool,
     node_size: Option<usize>,
     page_size: usize,

@@ -1,6 +1,6 @@
 //! A directory of the operating system.
 
-use super::detect::{Sysfs, medium_of};
+use super::detect::{DaxDevice, Sysfs, medium_of};
 use super::file::OsFile;
 use super::memory::{Anonymous, MappedDevice, MappedFile};
 use crate::backend::{Directory, Memory, Open, RawFile};
@@ -69,12 +69,8 @@ impl Directory for OsDirectory {
             self.medium.get_or_init(|| medium);
             return Ok((Box::new(MappedFile::new(file, access)?), medium));
         }
-        let (sysfs, number) = (Sysfs::system(), stat.rdev() as rustix::fs::Dev);
-        let device =
-            sysfs.dax_device(rustix::fs::major(number), rustix::fs::minor(number)).ok_or_else(
-                || Error::Invalid(format!("{} is not a DAX device", file.path.display())),
-            )?;
-        file.medium = Medium::DeviceDax { eadr: sysfs.has_eadr() };
+        let device = dax_device(&file.path, &stat)?;
+        file.medium = Medium::DeviceDax { eadr: Sysfs::system().has_eadr() };
         self.medium.get_or_init(|| file.medium);
         Ok((Box::new(MappedDevice::new(&file, device, access)?), file.medium))
     }
@@ -96,6 +92,15 @@ impl Directory for OsDirectory {
             .map_err(|cause| self.failed("rename", from, cause))
     }
 
+    fn link_device(&self, name: &str, device: &Path) -> Result<()> {
+        let inspect = || io::Result::Ok((fs::canonicalize(device)?, fs::metadata(device)?));
+        let (device, stat) = inspect()
+            .map_err(|cause| Error::io(format_args!("inspect {}", device.display()), cause))?;
+        dax_device(&device, &stat)?;
+        std::os::unix::fs::symlink(device, self.path.join(name))
+            .map_err(|cause| self.failed("link", name, cause))
+    }
+
     fn remove(&self, name: &str) -> Result<()> {
         fs::remove_file(self.path.join(name)).map_err(|cause| self.failed("remove", name, cause))
     }
@@ -107,4 +112,12 @@ impl Directory for OsDirectory {
     fn entropy(&self) -> u64 {
         RandomState::new().hash_one(&self.path)
     }
+}
+
+fn dax_device(path: &Path, stat: &fs::Metadata) -> Result<DaxDevice> {
+    let number = stat.rdev() as rustix::fs::Dev;
+    let device = Sysfs::system().dax_device(rustix::fs::major(number), rustix::fs::minor(number));
+    device
+        .filter(|_| stat.file_type().is_char_device())
+        .ok_or_else(|| Error::Invalid(format!("{} is not a DAX device", path.display())))
 }

@@ -1,7 +1,7 @@
 //! Writes as the log holds them, and those that are waiting for a sync.
 
 use super::segment::HEADER;
-use crate::{Error, Result};
+use crate::{Engine, Error, Result};
 use zerocopy::little_endian::{U16, U32};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
@@ -15,6 +15,54 @@ pub enum Op<'a> {
     Patch { key: &'a [u8], offset: usize, bytes: &'a [u8] },
     /// Removes a key.
     Delete { key: &'a [u8] },
+}
+
+impl<'a> Op<'a> {
+    /// The key that it writes.
+    pub fn key(self) -> &'a [u8] {
+        let (Self::Put { key, .. } | Self::Patch { key, .. } | Self::Delete { key }) = self;
+        key
+    }
+
+    /// Makes the write. Returns whether the key had a value, or for a put `true`.
+    pub fn apply(self, engine: &mut dyn Engine) -> Result<bool> {
+        match self {
+            Self::Put { key, value } => engine.put(key, value).map(|()| true),
+            Self::Patch { key, offset, bytes } => engine.patch(key, offset, bytes),
+            Self::Delete { key } => engine.delete(key),
+        }
+    }
+
+    /// Appends the write as a log holds it.
+    #[inline]
+    pub fn encode(self, out: &mut Vec<u8>) -> Result<()> {
+        let (kind, key, offset, data) = match self {
+            Op::Put { key, value } => (PUT, key, 0, value),
+            Op::Patch { key, offset, bytes } => (PATCH, key, offset, bytes),
+            Op::Delete { key } => (DELETE, key, 0, &[][..]),
+        };
+        let header = OpHeader {
+            kind,
+            key_len: U16::new(narrow("a key", key.len(), u16::MAX)?),
+            offset: U32::new(narrow("an offset", offset, u32::MAX)?),
+            data_len: U32::new(narrow("a value", data.len(), u32::MAX)?),
+        };
+        for part in [header.as_bytes(), key, data] {
+            out.extend_from_slice(part);
+        }
+        Ok(())
+    }
+
+    /// Passes each write that `encode` put in `body` to `apply`.
+    pub fn decode_each(mut body: &[u8], apply: &mut dyn FnMut(Op) -> Result<()>) -> Result<()> {
+        while !body.is_empty() {
+            let (op, rest) = split_op(body)
+                .ok_or_else(|| Error::corrupt("a log record holds a malformed write"))?;
+            apply(op)?;
+            body = rest;
+        }
+        Ok(())
+    }
 }
 
 const PUT: u8 = 1;
@@ -50,21 +98,8 @@ impl Batch {
 
     #[inline]
     pub fn push(&mut self, op: Op) -> Result<()> {
-        let (kind, key, offset, data) = match op {
-            Op::Put { key, value } => (PUT, key, 0, value),
-            Op::Patch { key, offset, bytes } => (PATCH, key, offset, bytes),
-            Op::Delete { key } => (DELETE, key, 0, &[][..]),
-        };
-        let header = OpHeader {
-            kind,
-            key_len: U16::new(narrow("a key", key.len(), u16::MAX)?),
-            offset: U32::new(narrow("an offset", offset, u32::MAX)?),
-            data_len: U32::new(narrow("a value", data.len(), u32::MAX)?),
-        };
-        for part in [header.as_bytes(), key, data] {
-            self.record.extend_from_slice(part);
-        }
-        self.open_adds_data |= kind != DELETE;
+        op.encode(&mut self.record)?;
+        self.open_adds_data |= !matches!(op, Op::Delete { .. });
         Ok(())
     }
 
@@ -109,17 +144,6 @@ impl Batch {
 #[inline]
 fn narrow<T: TryFrom<usize> + Into<u64>>(what: &'static str, size: usize, limit: T) -> Result<T> {
     T::try_from(size).map_err(|_| Error::TooLarge { what, size: size as u64, limit: limit.into() })
-}
-
-/// Passes each write in a record's body to `apply`.
-pub fn decode(mut body: &[u8], apply: &mut dyn FnMut(Op) -> Result<()>) -> Result<()> {
-    while !body.is_empty() {
-        let (op, rest) =
-            split_op(body).ok_or_else(|| Error::corrupt("a log record holds a malformed write"))?;
-        apply(op)?;
-        body = rest;
-    }
-    Ok(())
 }
 
 fn split_op(body: &[u8]) -> Option<(Op<'_>, &[u8])> {

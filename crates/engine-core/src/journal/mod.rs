@@ -170,14 +170,7 @@ impl Journal {
     #[cold]
     pub fn poison(&mut self, error: Error) -> Error {
         self.catalog.poison();
-        // `Full` would promise that the transactions are gone, but they may be on the medium.
-        match error {
-            Error::Full => Error::Io {
-                action: "write the log".into(),
-                cause: std::io::ErrorKind::StorageFull.into(),
-            },
-            other => other,
-        }
+        error.in_doubt()
     }
 
     /// Whether there is no open transaction and nothing to sync.

@@ -8,7 +8,7 @@
 //! A record and its witness always lie within the file's durable length, so a file that ends too
 //! soon is damage as well.
 
-use super::batch::{self, Op};
+use super::batch::Op;
 use super::identity::{FileId, Magic, PREAMBLE, Stamp};
 use super::manifest::Seal;
 use crate::{Error, Result};
@@ -92,7 +92,7 @@ impl Segment {
         stamp.verify_preamble(reader.read(0, PREAMBLE as u64)?, MAGIC, file.name())?;
         let (mut end, mut unsealed) = (PREAMBLE as u64, None);
         while let Some(body) = reader.record(end, stamp)? {
-            batch::decode(body, apply)?;
+            Op::decode_each(body, apply)?;
             let record = end..end + (HEADER + body.len()) as u64;
             end = record.end.next_multiple_of(ALIGN as u64);
             unsealed = (end > seal.end.get()).then_some(record);

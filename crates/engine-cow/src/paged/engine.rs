@@ -14,7 +14,7 @@ use nvstore_engine_core::{
     Config, Direction, Engine, Error, Event, Footprint, KeyRange, Result, Visitor, check_patch,
     check_sizes,
 };
-use std::{io, mem};
+use std::mem;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Transaction {
@@ -121,16 +121,7 @@ impl Cow {
     fn publish(&mut self) -> Result<()> {
         self.next.state.sequence = self.durable.state.sequence + 1;
         let file = &mut self.pager.file;
-        with_buffer(|buffer| self.next.write(&mut file.raw, buffer)).map_err(
-            |error| match error {
-                // `Full` promises that nothing survives, but the record may have been written.
-                Error::Full => Error::Io {
-                    action: format!("write a master record of {}", file.raw.name()),
-                    cause: io::ErrorKind::StorageFull.into(),
-                },
-                other => other,
-            },
-        )?;
+        with_buffer(|buffer| self.next.write(&mut file.raw, buffer)).map_err(Error::in_doubt)?;
         // Orders the record and its pages before the acknowledgement, and before any write to
         // the other record or to a page that only the other record needs.
         file.sync()?;

@@ -1,0 +1,94 @@
+//! A state of the store that is kept while writers move on.
+
+use super::meta::partition_of;
+use super::view::merge;
+use super::{Store, lock};
+use crate::Result;
+use crate::iter::Source;
+use nvstore_engine_core::{Direction, KeyRange, Pin, Visitor};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
+
+/// A store's snapshots. One can be dropped anywhere, even inside a transaction, so it only leaves
+/// its pins here for the next writer.
+#[derive(Default)]
+pub struct Pins {
+    /// Snapshots whose pins the engines still hold.
+    held: AtomicUsize,
+    released: Mutex<Vec<Vec<Pin>>>,
+    has_released: AtomicBool,
+}
+
+impl Pins {
+    #[inline]
+    pub fn has_released(&self) -> bool {
+        self.has_released.load(Ordering::Relaxed)
+    }
+
+    pub fn any_are_held(&self) -> bool {
+        self.held.load(Ordering::SeqCst) > 0
+    }
+}
+
+impl Store {
+    #[cold]
+    pub(super) fn release_pins(&self) {
+        self.pins.has_released.store(false, Ordering::Relaxed);
+        let released = std::mem::take(&mut *lock(&self.pins.released));
+        for pins in released {
+            for (partition, pin) in self.partitions.iter().zip(pins) {
+                partition.exclusive().into_iter().for_each(|mut state| state.unpin(pin));
+            }
+            self.pins.held.fetch_sub(1, Ordering::SeqCst);
+        }
+    }
+}
+
+pub struct Pinned {
+    pub store: Arc<Store>,
+    /// One for each partition.
+    pins: Vec<Pin>,
+}
+
+impl Pinned {
+    pub fn new(store: &Arc<Store>) -> Result<Self> {
+        store.identity.ensure_outside()?;
+        store.release_pins();
+        let mut locked = store.lock_all()?;
+        store.pins.held.fetch_add(1, Ordering::SeqCst);
+        let mut pinned = Self { store: store.clone(), pins: Vec::new() };
+        for state in &mut locked {
+            pinned.pins.push(state.engine.pin()?);
+        }
+        Ok(pinned)
+    }
+}
+
+/// A partition is locked only to copy records out, never while a user's code runs.
+impl Source for Pinned {
+    fn get(&self, key: &[u8], value: &mut Vec<u8>) -> Result<bool> {
+        self.store.identity.ensure_outside()?;
+        let index = partition_of(key, self.pins.len());
+        self.store.partitions[index].read()?.engine.get_pinned(self.pins[index], key, value)
+    }
+
+    fn scan(&self, range: KeyRange, direction: Direction, visit: &mut Visitor) -> Result<()> {
+        self.store.identity.ensure_outside()?;
+        let scan = |index: usize, range: KeyRange, visit: &mut Visitor| {
+            self.store.partitions[index].read()?.engine.scan_pinned(
+                self.pins[index],
+                range,
+                direction,
+                visit,
+            )
+        };
+        merge(self.pins.len(), &scan, range, direction, visit)
+    }
+}
+
+impl Drop for Pinned {
+    fn drop(&mut self) {
+        lock(&self.store.pins.released).push(std::mem::take(&mut self.pins));
+        self.store.pins.has_released.store(true, Ordering::Relaxed);
+    }
+}
