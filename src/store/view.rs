@@ -59,9 +59,12 @@ pub fn merge(
         if visit(key, value).is_break() {
             break;
         }
-        if !batch.advance(scan, range)? {
+        // A batch with no record cannot be compared, so it leaves the heap after an error too.
+        let has_more = batch.advance(scan, range);
+        if !matches!(has_more, Ok(true)) {
             PeekMut::pop(batch);
         }
+        has_more?;
     }
     Ok(())
 }

@@ -3,7 +3,7 @@
 
 use nvstore_emulator::sim::{Image, Sim};
 use nvstore_emulator::{Access, Medium, Storage};
-use nvstore_engine_core::{Config, Direction, Engine, EngineSpec, Error, KeyRange, MAX_KEY};
+use nvstore_engine_core::{Config, Direction, Engine, EngineSpec, Error, KeyRange};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
@@ -109,7 +109,7 @@ enum Operation {
 fn key() -> impl Strategy<Value = Key> {
     let shared = prop_oneof![
         20 => select(&[0, 0, 1, 6, 7, 8, 39, 40, 47, 60]),
-        1 => select(&[300, MAX_KEY - 11]),
+        1 => select(&[300, 4096 - 9]),
     ];
     let tail = vec(select(&[0, 1, b'k', b'z', 255]), 0..10);
     prop_oneof![

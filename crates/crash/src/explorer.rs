@@ -97,7 +97,7 @@ impl<'a> Explorer<'a> {
         let mut first_io = 0;
         for end in 0..=ops.len() {
             let (_, io_count) = self.first_session(&ops[..end], None)?;
-            let ops = &ops[..ops.len().min(end + OPS_AFTER_FAULT)];
+            let ops = &[&ops[..ops.len().min(end + OPS_AFTER_FAULT)], &[Op::Sync]].concat();
             for fault in (first_io..io_count).flat_map(|at| [Fault::Io(at), Fault::NoSpace(at)]) {
                 self.inject(ops, fault).map_err(|finding| finding.after(Mishap::Fault(fault)))?;
             }

@@ -44,6 +44,10 @@ impl Atom {
         }
     }
 
+    pub fn is_name(&self) -> bool {
+        matches!(self.change, Change::Name { .. })
+    }
+
     /// Whether it survives only with the earlier such atoms of its unit.
     pub fn is_ordered(&self) -> bool {
         matches!(self.change, Change::Bytes { via: Via::Cache, .. })
@@ -251,7 +255,7 @@ impl Persistence {
         for atom in self.pending.extract_if(.., |_| going.pop() == Some(true)) {
             self.durable.apply(&atom.change);
         }
-        if self.pending.iter().all(|atom| !matches!(atom.change, Change::Name { .. })) {
+        if !self.pending.iter().any(Atom::is_name) {
             self.durable.files.retain(|inode, _| self.names.values().any(|named| named == inode));
         }
         effect

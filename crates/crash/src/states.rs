@@ -13,28 +13,25 @@ pub enum Effort {
     /// All states when few. Otherwise the extremes, each line or sector kept alone and lost
     /// alone, and this many samples.
     Thorough(usize),
-    /// The extremes and this many samples.
+    /// The extremes, each change of a name kept alone and lost alone, and this many samples.
     Brief(usize),
 }
 
 /// For each state, whether each of `pending` is kept.
 pub fn states(pending: &[Atom], effort: Effort, random: &mut impl Rng) -> Vec<Vec<bool>> {
     let groups = groups(pending);
+    let (Effort::Thorough(samples) | Effort::Brief(samples)) = effort;
+    let is_thorough = effort == Effort::Thorough(samples);
+    if is_thorough && let Some(all) = every_state(pending, &groups) {
+        return all;
+    }
     let mut states = vec![vec![false; pending.len()], vec![true; pending.len()]];
-    let samples = match effort {
-        Effort::Brief(samples) => samples,
-        Effort::Thorough(samples) => {
-            if let Some(all) = every_state(pending, &groups) {
-                return all;
-            }
-            for (group, alone) in groups.iter().flat_map(|group| [(group, true), (group, false)]) {
-                let mut state = vec![!alone; pending.len()];
-                group.iter().for_each(|&atom| state[atom] = alone);
-                states.push(state);
-            }
-            samples
-        }
-    };
+    let singled_out = groups.iter().filter(|group| is_thorough || pending[group[0]].is_name());
+    for (group, alone) in singled_out.flat_map(|group| [(group, true), (group, false)]) {
+        let mut state = vec![!alone; pending.len()];
+        group.iter().for_each(|&atom| state[atom] = alone);
+        states.push(state);
+    }
     states.extend((0..samples).map(|_| sample(pending, &groups, random)));
     states
 }

@@ -1,0 +1,97 @@
+//! Stores written by each format version open, whole, in this release.
+//!
+//! A fixture is never changed once it is released. A new version adds its own folder with
+//! `cargo test --test library write_fixtures -- --ignored`.
+
+use crate::{files, in_memory, records};
+use nvstore::{Db, EngineKind, Error, Options, Result};
+use nvstore_emulator::sim::{Image, Sim};
+use nvstore_emulator::{Access, Medium};
+use nvstore_engine_core::{Config, checksum};
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+const CURRENT: &str = "v1";
+
+fn fixtures() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures")
+}
+
+/// The writes that a fixture has had. `None` is a delete.
+fn history() -> impl Iterator<Item = (Vec<u8>, Option<Vec<u8>>)> {
+    (0..500usize).map(|step| {
+        let len = if step % 160 == 9 { 2500 } else { step % 90 };
+        let value = (0..len).map(|at| (at * at + step) as u8).collect();
+        (format!("key\0{}", step * 31 % 120).into_bytes(), (step % 9 != 8).then_some(value))
+    })
+}
+
+fn lay_out(image: &Image, directory: &Path) {
+    image.iter().for_each(|(name, bytes)| fs::write(directory.join(name), bytes).unwrap());
+}
+
+#[test]
+#[ignore = "writes into the source tree"]
+fn write_fixtures() -> Result<()> {
+    for engine in EngineKind::ALL {
+        let sim = Sim::new(Medium::Tmpfs, Image::new());
+        let options = Options::new().engine(engine).partitions(2);
+        let db = options.open_on(sim.storage(Access::ReadWrite), Config::tiny())?;
+        for (key, value) in history() {
+            value.map_or_else(|| db.delete(&key).map(drop), |value| db.put(&key, value))?;
+        }
+        let named = db.table("named")?;
+        named.write(|tx| (0..8).try_for_each(|key| tx.put([key], [b'-'; 40])))?;
+        named.patch([3], 1, "patched")?;
+        // Taken while the store is open, so that it needs recovery too.
+        let directory = fixtures().join(CURRENT).join(engine.to_string());
+        fs::create_dir_all(directory.parent().unwrap())
+            .and_then(|()| fs::create_dir(&directory))
+            .unwrap();
+        lay_out(&sim.image(), &directory);
+    }
+    Ok(())
+}
+
+#[test]
+fn every_fixture_opens_whole() -> Result<()> {
+    let last: BTreeMap<_, _> = history().collect();
+    let expected: Vec<_> =
+        last.into_iter().filter_map(|(key, value)| Some((key, value?))).collect();
+    assert!(fixtures().join(CURRENT).is_dir());
+    for (version, engine) in fixtures()
+        .read_dir()
+        .unwrap()
+        .flatten()
+        .flat_map(|version| EngineKind::ALL.map(|engine| (version.path(), engine)))
+    {
+        let copy = in_memory();
+        lay_out(&files(&version.join(engine.to_string())), copy.path());
+        let db = Db::open(&copy)?;
+        assert_eq!((db.stats()?.engine, db.stats()?.partitions), (engine, 2));
+        assert_eq!(records(&db), expected);
+        assert!(expected.iter().all(|(key, value)| db.get(key).unwrap().as_ref() == Some(value)));
+        let named = db.existing_table("named")?.unwrap();
+        assert!(records(&named).len() == 8 && named.get([3])?.unwrap().starts_with(b"-patched-"));
+        db.put("still", "writable")?;
+        db.check()?;
+    }
+    Ok(())
+}
+
+#[test]
+fn a_later_version_is_refused_and_left_alone() {
+    let directory = in_memory();
+    drop(Db::open(&directory).unwrap());
+    let mut image = files(directory.path());
+    let meta = image.get_mut("nvstore").unwrap();
+    meta[16] += 1;
+    let sum = checksum(&meta[8..], 0);
+    meta[..8].copy_from_slice(&sum.to_le_bytes());
+    lay_out(&image, directory.path());
+    assert!(
+        matches!(Db::open(&directory), Err(Error::Unsupported(what)) if what.contains("format 2"))
+    );
+    assert_eq!(files(directory.path()), image);
+}

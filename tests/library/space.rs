@@ -1,0 +1,88 @@
+//! Growing, filling up, and giving space back.
+
+use crate::{child, each_db, each_shape, in_memory, noise, records};
+use nvstore::{Db, EngineKind, Error, Options, Result};
+
+/// Fills the store, and shows that it is still of use.
+fn fill_and_carry_on(db: &Db) -> Result<()> {
+    let put = |key: u32| db.put(key.to_be_bytes(), noise(key.into(), 900));
+    let (stored, refusal) = (0..100_000).find_map(|key| Some((key, put(key).err()?))).unwrap();
+    assert!(matches!(refusal, Error::Full) && stored > 300, "{refusal} after {stored}");
+    assert_eq!(records(db).len(), stored as usize);
+    assert_eq!(db.get(7u32.to_be_bytes())?.unwrap(), noise(7, 900));
+    assert_eq!(db.delete_range(..20u32.to_be_bytes())?, 20);
+    for key in 20..stored {
+        assert!(db.delete(key.to_be_bytes())?);
+    }
+    (0..stored / 4).try_for_each(put)?;
+    db.check()
+}
+
+#[test]
+fn a_store_at_its_maximum_size_reads_deletes_and_grows_when_allowed() {
+    each_shape(&[1, 2], |options, path| {
+        fill_and_carry_on(&options.clone().max_size(3 << 20).open(path)?)?;
+        options.open(path)?.put("larger than the old limit", noise(0, 4 << 20))
+    });
+}
+
+/// A limit on the length of files stands in for a full disk, and needs no privilege.
+#[test]
+fn a_full_disk_is_an_error_and_the_store_opens_again() {
+    if let Some((path, engine)) = child::orders() {
+        let db = Options::new().engine(engine.parse().unwrap()).open(path).unwrap();
+        db.put("small", "value").unwrap();
+        assert!(matches!(db.put("large", noise(0, 8 << 20)), Err(Error::Full)));
+        return db.put("next", "value").unwrap();
+    }
+    for engine in EngineKind::ALL {
+        let directory = in_memory();
+        let mut limited =
+            child::command("trap '' XFSZ; ulimit -f 4096", directory.path(), &engine.to_string());
+        assert!(limited.output().unwrap().status.success(), "{engine}");
+        let db = Db::open(&directory).unwrap();
+        assert_eq!(records(&db).len(), 2);
+        db.check().unwrap();
+    }
+}
+
+#[test]
+#[ignore = "needs NVSTORE_SMALL_DIR: an empty directory on a filesystem of 4 to 32 MiB"]
+fn a_really_full_disk_reads_and_deletes() {
+    for engine in EngineKind::ALL {
+        println!("{engine}");
+        let directory = tempfile::tempdir_in(std::env::var("NVSTORE_SMALL_DIR").unwrap()).unwrap();
+        fill_and_carry_on(&Options::new().engine(engine).open(&directory).unwrap()).unwrap();
+        Db::open(&directory).unwrap().check().unwrap();
+    }
+}
+
+#[test]
+fn compaction_gives_space_back_and_keeps_every_table() {
+    each_db(|db| {
+        let table = db.table("named")?;
+        for batch in 0..8u32 {
+            table.write(|tx| {
+                (0..500).try_for_each(|key| {
+                    tx.put((key * 8 + batch).to_be_bytes(), noise(key.into(), 1000))
+                })
+            })?;
+        }
+        table.delete_range(100u32.to_be_bytes()..)?;
+        let before = records(&table);
+        db.compact()?;
+        assert_eq!(records(&table), before);
+        assert!(db.stats()?.file_bytes < 2 << 20, "{:?}", db.stats());
+        table.put("still", "writable")
+    });
+}
+
+#[test]
+fn a_backup_never_overwrites() {
+    let (home, other) = (in_memory(), in_memory());
+    let db = Db::open(&home).unwrap();
+    assert!(matches!(db.backup(&home), Err(Error::Locked)));
+    Db::open(&other).unwrap().put("theirs", "").unwrap();
+    assert!(matches!(db.backup(&other), Err(Error::Invalid(_))));
+    assert_eq!(records(&Db::open(&other).unwrap()).len(), 1);
+}
