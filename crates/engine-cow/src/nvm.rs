@@ -29,6 +29,12 @@ struct NvmCopyOnWrite {
     tree: Tree,
 }
 
+impl AsMut<Pool> for NvmCopyOnWrite {
+    fn as_mut(&mut self) -> &mut Pool {
+        &mut self.pool
+    }
+}
+
 impl NvmCopyOnWrite {
     fn open(storage: &Storage, config: &Config) -> Result<Self> {
         let tree = Tree::new(config.node_size.unwrap_or(NODE_SIZE), Updates::CopyOnWrite)?;
@@ -46,7 +52,7 @@ impl NvmCopyOnWrite {
         let mut set = |pool: &mut Pool| tree.set(pool, &mut root, key, record);
         let old = match record {
             Some(_) => set(&mut self.pool)?,
-            None => self.pool.with_reserve(set)?,
+            None => Pool::with_reserve(&mut self.pool, set)?,
         };
         self.pool.set_root(TREE, root.to_bits());
         self.tree.retired.drain(..).chain(old).for_each(|ptr| self.pool.free(ptr));
@@ -88,6 +94,14 @@ impl Engine for NvmCopyOnWrite {
 
     fn scan(&self, range: KeyRange, direction: Direction, visit: &mut Visitor) -> Result<()> {
         Tree::scan(&self.pool, self.root(), range, direction, visit)
+    }
+
+    fn put_note(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
+        Pool::with_reserve(self, |engine| engine.put(key, value))
+    }
+
+    fn prepare(&mut self) -> Result<()> {
+        self.pool.prepare()
     }
 
     fn commit(&mut self) -> Result<()> {

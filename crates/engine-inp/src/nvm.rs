@@ -40,6 +40,14 @@ impl Engine for NvmInPlace {
         self.0.scan(range, direction, visit)
     }
 
+    fn put_note(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
+        self.0.put_note(key, value)
+    }
+
+    fn prepare(&mut self) -> Result<()> {
+        self.0.pool.prepare()
+    }
+
     fn commit(&mut self) -> Result<()> {
         self.0.pool.commit();
         Ok(())

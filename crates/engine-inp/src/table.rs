@@ -24,6 +24,12 @@ pub struct Table {
     moved: Vec<KeyHash>,
 }
 
+impl AsMut<Pool> for Table {
+    fn as_mut(&mut self) -> &mut Pool {
+        &mut self.pool
+    }
+}
+
 impl Table {
     pub fn open(
         storage: &Storage,
@@ -71,6 +77,10 @@ impl Table {
         }
         let record = Record::new(key, value).store(&mut self.pool)?;
         self.repoint(key, hash, Some(record)).map(drop)
+    }
+
+    pub fn put_note(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
+        Pool::with_reserve(self, |table| table.put(key, value))
     }
 
     #[inline]

@@ -37,12 +37,16 @@ impl InPlace {
     fn open(storage: &Storage, config: &Config) -> Result<Self> {
         let mut table =
             Table::open(storage, config, || Pool::volatile(storage, config.chunk_size))?;
+        table.pool.set_max_size(config.table_memory);
+        let mut apply = |op: Op| replay(&mut table, op).map_err(|error| in_memory(error, config));
         let recovery = Recovery::begin(storage, config, *b"nvs-inp\0")?;
         let checkpoint = recovery.files().next().transpose()?;
         if let Some(checkpoint) = &checkpoint {
-            checkpoint::read(checkpoint, |key, value| replay(&mut table, Op::Put { key, value }))?;
+            checkpoint::read(checkpoint, |key, value| apply(Op::Put { key, value }))?;
         }
-        let journal = recovery.replay(|op| replay(&mut table, op))?;
+        let journal = recovery.replay(apply)?;
+        // Recovery lays the same records out differently, and must still fit.
+        table.pool.set_max_size(config.table_memory - config.table_memory / 16);
         let (next_checkpoint, config) = (None, config.clone());
         Ok(Self {
             table,
@@ -105,6 +109,15 @@ impl InPlace {
     }
 }
 
+/// Names the cause of an error of the table, which is not in storage.
+#[cold]
+fn in_memory(error: Error, config: &Config) -> Error {
+    match error {
+        Error::Full => Error::OutOfMemory { limit: config.table_memory },
+        other => other,
+    }
+}
+
 fn replay(table: &mut Table, op: Op) -> Result<()> {
     match op {
         Op::Put { key, value } => table.put(key, value)?,
@@ -125,7 +138,7 @@ impl Engine for InPlace {
 
     fn put(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
         self.journal.ensure_writable()?;
-        self.table.put(key, value)?;
+        self.table.put(key, value).map_err(|error| in_memory(error, &self.config))?;
         self.journal.record(Op::Put { key, value })
     }
 
@@ -147,6 +160,16 @@ impl Engine for InPlace {
 
     fn scan(&self, range: KeyRange, direction: Direction, visit: &mut Visitor) -> Result<()> {
         self.table.scan(range, direction, visit)
+    }
+
+    fn put_note(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
+        self.journal.ensure_writable()?;
+        self.table.put_note(key, value)?;
+        self.journal.record_note(key, value)
+    }
+
+    fn prepare(&mut self) -> Result<()> {
+        self.journal.prepare()
     }
 
     fn commit(&mut self) -> Result<()> {

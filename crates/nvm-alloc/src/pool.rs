@@ -66,6 +66,12 @@ pub struct Pool {
     scratch: Vec<Range<usize>>,
 }
 
+impl AsMut<Self> for Pool {
+    fn as_mut(&mut self) -> &mut Self {
+        self
+    }
+}
+
 impl Pool {
     /// Recovers the storage's pool, after creating it if there is none. The work is bounded by
     /// the log, not by the data.
@@ -197,12 +203,18 @@ impl Pool {
         staged.find(ptr.offset()).is_some_and(|position| staged.change(position) == Change::New)
     }
 
-    /// Runs `work` with access to the space that is held back so that a full pool can delete.
-    pub fn with_reserve<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
-        let was_open = std::mem::replace(&mut self.heap.reserve_is_open, true);
-        let outcome = work(self);
-        self.heap.reserve_is_open = was_open;
+    /// Runs `work` on a pool or its owner, with access to the space that is held back so that a
+    /// full pool can delete. When that is used up, it may pass the maximum size.
+    pub fn with_reserve<O: AsMut<Self>, T>(owner: &mut O, work: impl FnOnce(&mut O) -> T) -> T {
+        let was_open = std::mem::replace(&mut owner.as_mut().heap.reserve_is_open, true);
+        let outcome = work(owner);
+        owner.as_mut().heap.reserve_is_open = was_open;
         outcome
+    }
+
+    /// Sets the bytes past which the pool does not grow.
+    pub fn set_max_size(&mut self, max_size: u64) {
+        self.heap.max_size = max_size;
     }
 
     /// The value of a root.
@@ -225,6 +237,12 @@ impl Pool {
             Some((_, storage)) => storage.ensure_writable(),
             None => Ok(()),
         }
+    }
+
+    /// Finds the space that a sync of everything so far could need, so that it cannot give `Full`.
+    pub fn prepare(&mut self) -> Result<()> {
+        self.ensure_writable()?;
+        self.durable.iter().try_for_each(|(log, _)| log.prepare(&mut self.heap, &self.frees))
     }
 
     /// Ends the open transaction.
@@ -267,7 +285,7 @@ impl Pool {
             Ok(()) => {
                 self.synced = self.heap.root;
                 self.start_afresh();
-                Ok(())
+                self.trim()
             }
             Err(failure) => Err(self.recover_from(failure)),
         }
@@ -291,6 +309,17 @@ impl Pool {
                 apply_volatile(&mut self.heap.blocks, &mut self.scratch).map_err(Failure::Applying)
             }
         }
+    }
+
+    /// Gives back the unused end of a persistent region. Everything has been synced.
+    #[inline]
+    fn trim(&mut self) -> Result<()> {
+        let Some((log, _)) = &mut self.durable else { return Ok(()) };
+        let Some(len) = self.heap.shorter_len() else { return Ok(()) };
+        // Until the log is settled, recovery may replay patches into what is cut off.
+        let region = &mut self.heap.blocks.region;
+        let trimmed = log.settle(region).and_then(|()| region.resize(len));
+        trimmed.map_err(|error| self.recover_from(Failure::Applying(error)))
     }
 
     #[cold]

@@ -89,7 +89,7 @@ fn a_full_pool_carries_on_and_keeps_a_reserve() {
     };
     assert!(matches!(refusal, Error::Full) && pool.usage().total <= 64 << 10);
     pool.rollback();
-    owned.push(pool.with_reserve(|pool| store(pool, 500, 2)).unwrap());
+    owned.push(Pool::with_reserve(&mut pool, |pool| store(pool, 500, 2)).unwrap());
     pool.sync().unwrap();
     pool.check(owned).unwrap();
 }

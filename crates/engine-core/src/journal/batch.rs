@@ -103,6 +103,11 @@ impl Batch {
         Ok(())
     }
 
+    /// Adds a write that does not count as adding data.
+    pub fn push_note(&mut self, op: Op) -> Result<()> {
+        op.encode(&mut self.record)
+    }
+
     /// The bytes in the record if the open transaction commits.
     pub fn record_len(&self) -> usize {
         self.record.len()

@@ -104,13 +104,25 @@ impl Journal {
         self.batch.push(op)
     }
 
-    /// Ends the open transaction and reserves its place in the log, so that `sync` needs no more
-    /// space. After an error the transaction is still open.
+    /// Like [`Journal::record`] of a put, for one that may use the space held back for deletes.
+    pub fn record_note(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
+        self.ensure_writable()?;
+        self.batch.push_note(Op::Put { key, value })
+    }
+
+    /// Prepares and ends the open transaction. After an error it is still open.
+    #[inline]
+    pub fn commit(&mut self) -> Result<()> {
+        self.prepare().map(|()| self.batch.commit())
+    }
+
+    /// Reserves the open transaction's place in the log, so that `commit` and `sync` need no more
+    /// space.
     ///
     /// This is where [`Config::max_size`] and a full disk give [`Error::Full`]. A transaction that
     /// only deletes may pass `max_size`, and may use the half step that the log keeps ahead.
     #[inline]
-    pub fn commit(&mut self) -> Result<()> {
+    pub fn prepare(&mut self) -> Result<()> {
         if !self.batch.has_open() {
             return Ok(());
         }
@@ -123,7 +135,6 @@ impl Journal {
         } else if needed > self.active()?.len() {
             self.active()?.grow(needed.next_multiple_of(MIN_STEP))?;
         }
-        self.batch.commit();
         Ok(())
     }
 

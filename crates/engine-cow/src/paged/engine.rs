@@ -79,6 +79,12 @@ impl Cow {
         self.writer.seek(&self.pager, key)
     }
 
+    fn store(&mut self, purpose: Purpose, key: &[u8], value: &[u8]) -> Result<()> {
+        check_sizes(key, value)?;
+        let found = self.seek(key)?.is_some();
+        self.change(purpose, |tree, pager| tree.replace(pager, found, Some((key, value))))
+    }
+
     fn change(
         &mut self,
         purpose: Purpose,
@@ -150,9 +156,7 @@ impl Engine for Cow {
     }
 
     fn put(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
-        check_sizes(key, value)?;
-        let found = self.seek(key)?.is_some();
-        self.change(Purpose::Store, |tree, pager| tree.replace(pager, found, Some((key, value))))
+        self.store(Purpose::Store, key, value)
     }
 
     fn patch(&mut self, key: &[u8], offset: usize, bytes: &[u8]) -> Result<bool> {
@@ -168,6 +172,15 @@ impl Engine for Cow {
             self.change(Purpose::Delete, |tree, pager| tree.replace(pager, true, None))?;
         }
         Ok(found)
+    }
+
+    fn put_note(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
+        self.store(Purpose::Delete, key, value)
+    }
+
+    fn prepare(&mut self) -> Result<()> {
+        self.ensure_usable()?;
+        self.pager.free.prepare(&mut self.pager.file)
     }
 
     fn commit(&mut self) -> Result<()> {

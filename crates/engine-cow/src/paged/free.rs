@@ -101,11 +101,15 @@ impl FreeList {
         list.push(at.page);
     }
 
-    pub fn commit(&mut self, file: &mut PageFile) -> Result<()> {
-        // Find room for the list pages now, so that `save` needs none.
+    /// Finds room for the list pages now, so that `save` needs none.
+    pub fn prepare(&mut self, file: &mut PageFile) -> Result<()> {
         let freed = self.after_sync.len() + self.txn.after_sync.len();
         let returned = self.txn.spare.len() + self.txn.after_commit.len();
-        self.ensure(file, (freed / file.size.free_batch()).saturating_sub(returned) as u64)?;
+        self.ensure(file, (freed / file.size.free_batch()).saturating_sub(returned) as u64)
+    }
+
+    pub fn commit(&mut self, file: &mut PageFile) -> Result<()> {
+        self.prepare(file)?;
         self.txn.taken.clear();
         self.ready.append(&mut self.txn.spare);
         self.ready.append(&mut self.txn.after_commit);

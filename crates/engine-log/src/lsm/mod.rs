@@ -120,6 +120,15 @@ impl Lsm {
         Ok(has_effect)
     }
 
+    /// Takes a `step` that finds room in the log, and notes whether there was any.
+    #[inline]
+    fn reserving(&mut self, step: impl FnOnce(&mut Journal) -> Result<()>) -> Result<()> {
+        let outcome = step(&mut self.journal);
+        self.pacing.is_starved |= self.pacing.open > 0 && self.journal.is_short_of_space();
+        self.pacing.was_refused = outcome.is_err();
+        outcome
+    }
+
     #[inline]
     fn weight(&self, key: &[u8], data: &[u8], replacements: u64) -> u64 {
         self.policy.weight(crate::merge::cost(Record::new(key, data)), replacements)
@@ -143,11 +152,19 @@ impl Engine for Lsm {
         self.write(Op::Delete { key }, self.weight(key, &[], 1))
     }
 
+    fn put_note(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
+        self.journal.ensure_writable()?;
+        self.contents.apply(Op::Put { key, value })?;
+        self.pacing.open += self.weight(key, value, 0);
+        self.journal.record_note(key, value)
+    }
+
+    fn prepare(&mut self) -> Result<()> {
+        self.reserving(Journal::prepare)
+    }
+
     fn commit(&mut self) -> Result<()> {
-        let committed = self.journal.commit();
-        self.pacing.is_starved |= self.pacing.open > 0 && self.journal.is_short_of_space();
-        self.pacing.was_refused = committed.is_err();
-        committed?;
+        self.reserving(Journal::commit)?;
         self.contents.memtable.pool.commit();
         self.pacing.unsynced += std::mem::take(&mut self.pacing.open);
         Ok(())

@@ -179,6 +179,19 @@ impl Engine for NvmLog {
         self.tables.scan(range, direction, visit)
     }
 
+    fn put_note(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
+        check_sizes(key, value)?;
+        self.write(key, |write| write.put_note(value)).map(drop)
+    }
+
+    fn prepare(&mut self) -> Result<()> {
+        let prepared = self.tables.pool.prepare();
+        if matches!(prepared, Err(Error::Full)) {
+            self.note_shortage();
+        }
+        prepared
+    }
+
     fn commit(&mut self) -> Result<()> {
         self.tables.commit();
         self.committed = self.written;
@@ -202,7 +215,8 @@ impl Engine for NvmLog {
         let mut merged = Ok(());
         if self.shortage.is_none() && self.pace.should_ride(&self.tables, written) {
             self.tables.commit();
-            merged = self.merge_step(self.pace.short_step());
+            // The merge must not take the room that the caller's writes need to be synced.
+            merged = self.merge_step(self.pace.short_step()).and_then(|()| self.prepare());
             merged = self.abandon_if_failed(merged);
         }
         // Damage that the merge met is reported only once the caller's own writes are safe.

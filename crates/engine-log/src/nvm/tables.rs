@@ -87,6 +87,12 @@ impl Version<'_> {
     }
 }
 
+impl AsMut<Pool> for Tables {
+    fn as_mut(&mut self) -> &mut Pool {
+        &mut self.pool
+    }
+}
+
 impl Tables {
     pub fn new(pool: Pool, tree: Tree) -> Self {
         Self { roots: Roots::load(&pool), pool, tree }
@@ -118,7 +124,7 @@ impl Tables {
                 let record = new.map(|ptr| Record::read(pool, ptr)).transpose()?;
                 let added = record.map_or(Ok(0), |record| gauge.weigh(record))?;
                 let is_delete = record.is_some_and(|record| record.kind == RecordKind::Tombstone);
-                let old = if is_delete { pool.with_reserve(set)? } else { set(pool)? };
+                let old = if is_delete { Pool::with_reserve(pool, set)? } else { set(pool)? };
                 let removed = old.map_or(Ok(0), |ptr| gauge.weigh(Record::read(pool, ptr)?))?;
                 gauge.weight.set((gauge.weight.get() + added).saturating_sub(removed));
                 old

@@ -8,7 +8,7 @@ use crate::bloom::KeyHash;
 use crate::buffer::Buffer;
 use crate::delta::Delta;
 use nvstore_engine_core::{Error, Record, RecordKind, Result, check_patch};
-use nvstore_nvm_alloc::Ptr;
+use nvstore_nvm_alloc::{Pool, Ptr};
 use zerocopy::IntoBytes;
 
 /// Where a write goes.
@@ -39,6 +39,14 @@ impl Write<'_> {
             }
         }
         Ok(Some(Work::entry(0)))
+    }
+
+    /// Always overwrites, which needs the least of the reserve.
+    pub fn put_note(&mut self, value: &[u8]) -> Result<Option<Work>> {
+        let Self { pace, key, .. } = *self;
+        Pool::with_reserve(self.tables, |tables| {
+            Write { tables, pace, mode: Mode::Overwrite, key }.put(value)
+        })
     }
 
     /// A MemTable has one record for a key: a patch joins the one that is there, and a delta

@@ -1,4 +1,4 @@
-//! Lengthens the region ahead of the heap.
+//! Keeps the region's length a little ahead of the heap.
 
 use super::Heap;
 use crate::MAX_POOL;
@@ -10,29 +10,52 @@ const HUGE_PAGE: u64 = 2 << 20;
 const RESERVED_CHUNKS: u64 = 4;
 
 impl Heap {
-    /// Makes the region reach `end`, with the reserve after it unless that may be used.
+    /// Makes the region reach `end`, with the reserve after it unless that may be used. What may
+    /// use the reserve may also pass the maximum size: it is about to free space.
     pub fn make_room(&mut self, end: u64, may_use_reserve: bool) -> Result<()> {
-        let with_reserve = end + RESERVED_CHUNKS * self.chunk_size();
-        let needed = if may_use_reserve { end } else { with_reserve };
+        let (needed, limit) = match may_use_reserve {
+            true => (end, MAX_POOL),
+            false => (end + self.reserve(), self.max_size.min(MAX_POOL)),
+        };
         let len = self.blocks.region.len();
-        if needed <= len {
-            return Ok(());
-        }
-        let limit = self.max_size.min(MAX_POOL);
         if needed > limit {
             return Err(Error::Full);
+        } else if needed <= len {
+            return Ok(());
         }
         // A step in memory is one huge page, so that no commit waits long. On a disk each step
         // costs a sync, so steps are longer.
         let on_disk = self.blocks.region.medium() == Some(Medium::Disk);
         let step = (len / 16).min(if on_disk { 8 * HUGE_PAGE } else { HUGE_PAGE });
-        let wanted = with_reserve.max(len + step);
-        let unit = if wanted > HUGE_PAGE { HUGE_PAGE } else { self.chunk_size() };
         self.events.growths += 1;
-        [wanted.next_multiple_of(unit).min(limit), needed]
+        [self.rounded((end + self.reserve()).max(len + step)).max(needed), needed]
             .into_iter()
             .map(|len| self.blocks.region.resize(len))
             .find(|outcome| !matches!(outcome, Err(Error::Full)))
             .unwrap_or(Err(Error::Full))
+    }
+
+    /// The length to cut the region to, if it is past the maximum size or far longer than the heap.
+    #[inline]
+    pub fn shorter_len(&self) -> Option<u64> {
+        let (top, len) = (self.root.top.get(), self.blocks.region.len());
+        let kept = top + self.reserve();
+        // More than a step of growth, so that the two do not alternate.
+        let slack = kept / 8 + if len > HUGE_PAGE { HUGE_PAGE } else { 2 * self.reserve() };
+        if len <= (kept + slack).min(self.max_size) {
+            return None;
+        }
+        let is_fixed = matches!(self.blocks.region.medium(), Some(Medium::DeviceDax { .. }));
+        Some(self.rounded(kept).max(top)).filter(|&shorter| shorter < len && !is_fixed)
+    }
+
+    #[inline]
+    fn reserve(&self) -> u64 {
+        RESERVED_CHUNKS * self.chunk_size()
+    }
+
+    fn rounded(&self, len: u64) -> u64 {
+        let unit = if len > HUGE_PAGE { HUGE_PAGE } else { self.chunk_size() };
+        len.next_multiple_of(unit).min(self.max_size).min(MAX_POOL)
     }
 }

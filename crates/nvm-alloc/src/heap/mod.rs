@@ -12,14 +12,15 @@ mod growth;
 mod runs;
 mod slabs;
 
-use crate::block::BLOCK_HEADER;
+use crate::block::{BLOCK_HEADER, CHECKSUM};
 use crate::blocks::Blocks;
 use crate::ptr::UNIT;
 use crate::write_set::Change;
 use crate::{Geometry, Ptr, Purpose};
 use classes::Class;
 use nvstore_emulator::{LINE, Result};
-use runs::{FreeRuns, RUN_HEADER};
+use runs::{FreeRuns, RUN_HEADER, Run};
+use slabs::{ClassTable, Slab};
 use zerocopy::little_endian::U64;
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout, Unaligned};
 
@@ -114,6 +115,24 @@ impl Heap {
         let used = &mut self.root.used[ptr.purpose() as usize];
         used.set(used.get().saturating_sub(capacity));
         Ok(())
+    }
+
+    /// The most blocks that releasing `frees` stages, with the most bytes in each.
+    pub fn staged_by_release(&self, frees: &[Ptr]) -> [(u64, usize); 5] {
+        let is_small = |ptr: &&Ptr| ptr.size().and_then(|n| Class::of(n, self.geometry)).is_some();
+        let (all, small) = (frees.len() as u64, frees.iter().filter(is_small).count() as u64);
+        let chunks = self.root.top.get() / self.chunk_size();
+        let spans = all - small + small.min(chunks);
+        let longest_bitmap = self.geometry.chunk_size / 256;
+        [
+            (all, CHECKSUM),
+            // A block's slab, and its two neighbours on a list.
+            ((3 * small).min(chunks), BLOCK_HEADER + size_of::<Slab>() + longest_bitmap),
+            // A new free run, and the two before it.
+            (3 * spans, BLOCK_HEADER + size_of::<Run>()),
+            (1, BLOCK_HEADER + size_of::<ClassTable>()),
+            (1, BLOCK_HEADER + size_of::<Root>()),
+        ]
     }
 
     /// Marks where `rollback_index` returns to.

@@ -3,7 +3,7 @@
 use super::record::{HEADER, Header};
 use crate::block::CHECKSUM;
 use crate::blocks::Blocks;
-use crate::write_set::{Change, KEPT_BUFFER};
+use crate::write_set::{Change, KEPT_BUFFER, WriteSet};
 use nvstore_emulator::{LINE, Result};
 use std::ops::Range;
 use zerocopy::little_endian::{U32, U64};
@@ -53,6 +53,17 @@ pub fn patches(body: &[u8]) -> impl Iterator<Item = (u64, &[u8])> {
         Item::Patch { offset, bytes } => Some((offset, bytes)),
         Item::NewBlock { .. } => None,
     })
+}
+
+/// The most bytes of body that describe a write set, and `more` blocks by count and size.
+pub fn longest_body(staged: &WriteSet, more: &[(u64, usize)]) -> u64 {
+    let own = staged.iter().map(|(staged, bytes)| match staged.change {
+        Change::Dropped => (0, 0),
+        Change::New => (1, CHECKSUM),
+        _ => (1, bytes.len()),
+    });
+    let all = own.chain(more.iter().copied());
+    all.map(|(count, len)| count * (size_of::<ItemHeader>() + len) as u64).sum()
 }
 
 /// A body being built, with room before it for the header.

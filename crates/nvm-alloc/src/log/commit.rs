@@ -1,13 +1,13 @@
 //! The commit protocols.
 
 use super::Log;
-use super::body::{for_each_difference, patches};
-use super::record::{Kind, Spill};
+use super::body::{for_each_difference, longest_body, patches};
+use super::record::{HEADER, Kind, Spill};
 use crate::blocks::{Blocks, place};
 use crate::heap::Heap;
 use crate::layout::WITNESS;
 use crate::write_set::Change;
-use crate::{Protocol, checksum};
+use crate::{Protocol, Ptr, checksum};
 use nvstore_emulator::{Error, Region, Result};
 use zerocopy::IntoBytes;
 
@@ -22,6 +22,20 @@ pub enum Failure {
 }
 
 impl Log {
+    /// Finds room for the longest spill that the heap's write set and `frees` could need.
+    pub fn prepare(&self, heap: &mut Heap, frees: &[Ptr]) -> Result<()> {
+        let longest = longest_body(&heap.blocks.staged, &heap.staged_by_release(frees));
+        if HEADER as u64 + longest <= self.longest_record() as u64 {
+            return Ok(());
+        }
+        heap.make_room(heap.root.top.get() + longest, true)
+    }
+
+    #[inline]
+    fn longest_record(&self) -> usize {
+        self.size / 4
+    }
+
     /// Makes the heap's sealed write set durable and applies it. Space from `free_from` on is
     /// unused both before and after it.
     #[inline]
@@ -84,7 +98,7 @@ impl Log {
     /// and leaves in its place a body that points to it.
     #[inline]
     fn spill_if_large(&mut self, heap: &mut Heap, free_from: u64) -> Result<bool> {
-        if self.body.record_size() <= self.size / 4 {
+        if self.body.record_size() <= self.longest_record() {
             return Ok(false);
         }
         let items = self.body.items();
