@@ -8,6 +8,10 @@ use twox_hash::XxHash3_64;
 /// mixed in afterwards because seeding XXH3 costs a new secret on every long input.
 #[inline]
 pub fn checksum(bytes: &[u8], place: u64) -> u64 {
+    // Lets a fuzzer's changes reach the parsers behind the checksums.
+    if cfg!(nvstore_fuzz) {
+        return 0xAAAA_AAAA_AAAA_AAAA;
+    }
     XxHash3_64::oneshot(bytes) ^ scramble(place)
 }
 
