@@ -1,6 +1,8 @@
 //! Transactions and snapshots.
 
-use crate::iter::{Source, scan_from};
+mod named;
+
+use crate::iter::{Source, scan_from, scan_table};
 use crate::key::TableId;
 use crate::store::{Identity, Pinned, Writer};
 use crate::{Error, Iter, Result, Table};
@@ -282,14 +284,15 @@ impl WriteTx<'_> {
         let (mut span, mut deleted, mut keys) = (self.table.span(range), 0, Vec::new());
         loop {
             keys.clear();
-            let found = self.access.scan(span.range(), Direction::Forward, &mut |key, _| {
-                keys.push(key.to_vec());
-                if keys.len() < DELETE_BATCH {
-                    ControlFlow::Continue(())
-                } else {
-                    ControlFlow::Break(())
-                }
-            });
+            let found =
+                scan_table(&self.access, (self.table, &span), Direction::Forward, |key, _, _| {
+                    keys.push(key.to_vec());
+                    if keys.len() < DELETE_BATCH {
+                        ControlFlow::Continue(())
+                    } else {
+                        ControlFlow::Break(())
+                    }
+                });
             found.inspect_err(|error| self.access.fail(error))?;
             keys.iter().try_for_each(|key| self.access.write(Op::Delete { key }).map(drop))?;
             deleted += keys.len() as u64;
