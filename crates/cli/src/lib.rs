@@ -1,5 +1,5 @@
 //! The nvstore commands, as a library over a list of engines. A program that passes its own list
-//! to [`main`] gets every command for those engines:
+//! to [`main`] gets `bench` and `crash` for those engines:
 //!
 //! ```no_run
 //! fn main() -> std::process::ExitCode {
@@ -15,6 +15,7 @@
 mod bench;
 mod calibrate;
 mod choices;
+mod completions;
 mod crash;
 mod error;
 mod interrupt;
@@ -23,15 +24,16 @@ mod output;
 mod profiles;
 mod progress;
 mod scratch;
+mod store;
 mod worker;
 
 use clap::error::ErrorKind;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use error::{Error, Result};
 use nvstore_engine_core::EngineSpec;
 use std::process::ExitCode;
 
-/// Storage engines for non-volatile memory, and the tools that compare them.
+/// A key-value store for non-volatile memory and disks, and the tools that compare its engines.
 #[derive(Parser)]
 #[command(name = "nvstore", version)]
 struct Cli {
@@ -41,12 +43,16 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    #[command(flatten)]
+    Store(store::Command),
     /// Compare engines: throughput, latency, device traffic, footprint and recovery time
     Bench(Box<bench::Args>),
     /// Measure the host's memory, and how closely each profile is emulated on it
     Calibrate(calibrate::Args),
     /// Cut the power at every fence, kill, or inject faults, and check each recovery
     Crash(Box<crash::Args>),
+    /// Print a completion script for a shell
+    Completions(completions::Args),
     #[command(name = crash::WRITER, hide = true)]
     Writer(crash::WriterArgs),
     #[command(name = worker::COMMAND, hide = true)]
@@ -60,6 +66,8 @@ enum Command {
 pub fn main(engines: &[EngineSpec]) -> ExitCode {
     let outcome = match Cli::try_parse() {
         Ok(Cli { command }) => match command {
+            Command::Store(command) => store::run(&command),
+            Command::Completions(args) => completions::run(&args, &Cli::command()),
             Command::Bench(args) => bench::run(&args, engines),
             Command::Calibrate(args) => calibrate::run(&args),
             Command::Crash(args) => crash::run(&args, engines),

@@ -6,6 +6,7 @@ use crate::{Error, Result};
 use comfy_table::{CellAlignment, Table, presets};
 use serde::Serialize;
 use serde_json::Value;
+use std::borrow::Cow;
 use std::fmt::Display;
 use std::io::{self, Write};
 
@@ -89,14 +90,22 @@ pub fn note(line: impl Display) {
     let _ = writeln!(io::stderr(), "{}", printable(&line.to_string()));
 }
 
-/// A reader that has closed the pipe wants no more, which is not a failure.
-fn emit(text: &str) -> Result<()> {
+/// Prints text to standard output.
+pub fn emit(text: &str) -> Result<()> {
     let mut out = io::stdout().lock();
-    match out.write_all(text.as_bytes()).and_then(|()| out.flush()) {
-        Err(cause) if cause.kind() != io::ErrorKind::BrokenPipe => {
-            Err(Error::cannot("write the results", cause))
-        }
-        _ => Ok(()),
+    out.write_all(text.as_bytes()).and_then(|()| out.flush()).or_else(unless_closed)
+}
+
+/// Standard output, for results that are written piece by piece. The caller flushes it.
+pub fn stream() -> impl Write {
+    io::BufWriter::with_capacity(64 << 10, io::stdout().lock())
+}
+
+/// A reader that has closed the pipe wants no more, which is not a failure.
+pub fn unless_closed(cause: io::Error) -> Result<()> {
+    match cause.kind() {
+        io::ErrorKind::BrokenPipe => Ok(()),
+        _ => Err(Error::cannot("write the results", cause)),
     }
 }
 
@@ -131,19 +140,24 @@ fn csv(rows: &[Row]) -> csv::Result<String> {
 fn csv_cell(value: Option<&Value>) -> String {
     match value {
         None | Some(Value::Null) => String::new(),
-        // A spreadsheet would run such text as a formula.
-        Some(Value::String(text)) if text.trim_start().starts_with(['=', '+', '-', '@']) => {
-            format!("'{text}")
-        }
-        Some(Value::String(text)) => text.clone(),
+        Some(Value::String(text)) => inert(text).into(),
         Some(other) => other.to_string(),
     }
 }
 
+/// Text that a spreadsheet will not run as a formula.
+pub fn inert(text: &str) -> Cow<'_, str> {
+    let is_formula = text.trim_start().starts_with(['=', '+', '-', '@']);
+    if is_formula { format!("'{text}").into() } else { text.into() }
+}
+
 /// Text that stays on one line and sends the terminal no commands.
-fn printable(text: &str) -> String {
-    let show = |c: char| if c.is_control() { c.escape_default().to_string() } else { c.into() };
-    text.chars().map(show).collect()
+pub fn printable(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for c in text.chars() {
+        if c.is_control() { shown.extend(c.escape_default()) } else { shown.push(c) }
+    }
+    shown
 }
 
 /// A whole number with its thousands separated.

@@ -2,6 +2,14 @@
 
 use crate::output;
 use indicatif::{MultiProgress, ProgressBar, ProgressFinish, ProgressStyle};
+use std::fmt::Display;
+use std::io::{self, IsTerminal};
+use std::sync::mpsc::{self, RecvTimeoutError, Sender};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+/// How long work goes on before it is shown, and then between two frames.
+const TICK: Duration = Duration::from_millis(250);
 
 /// The bar goes when this is dropped.
 pub struct Progress(ProgressBar);
@@ -38,5 +46,42 @@ impl Progress {
     pub fn show_count(&self, count: u64, of: &'static str) {
         self.0.set_position(count);
         self.0.set_message(of);
+    }
+}
+
+/// A spinner for work that is usually quick. It shows only on a terminal, and goes when dropped.
+pub struct Working(Option<(Sender<()>, JoinHandle<()>)>);
+
+impl Working {
+    pub fn start(task: impl Display) -> Self {
+        if !io::stderr().is_terminal() {
+            return Self(None);
+        }
+        let (task, (stop, stopped)) = (output::printable(&task.to_string()), mpsc::channel());
+        let spin = move || {
+            let style = ProgressStyle::with_template("{spinner} {msg} {elapsed}");
+            let spinner = ProgressBar::new_spinner().with_message(task);
+            spinner.set_style(style.expect("the template is valid"));
+            while stopped.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
+                spinner.tick();
+            }
+            spinner.finish_and_clear();
+        };
+        Self(thread::Builder::new().spawn(spin).ok().map(|thread| (stop, thread)))
+    }
+
+    /// Spins for as long as `work` runs.
+    pub fn until<T>(self, work: impl FnOnce() -> T) -> T {
+        work()
+    }
+}
+
+impl Drop for Working {
+    fn drop(&mut self) {
+        if let Some((stop, thread)) = self.0.take() {
+            drop(stop);
+            // The line must be clear before anything else is printed.
+            let _ = thread.join();
+        }
     }
 }
