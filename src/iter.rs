@@ -1,7 +1,7 @@
 //! Iterators that read a batch at a time.
 
-use crate::Result;
 use crate::key::{Span, TableId};
+use crate::{Error, Result};
 use nvstore_engine_core::{Direction, KeyRange, Visitor};
 use std::collections::VecDeque;
 use std::iter::FusedIterator;
@@ -18,6 +18,25 @@ pub trait Source: Sync {
     fn scan(&self, range: KeyRange, direction: Direction, visit: &mut Visitor) -> Result<()>;
 }
 
+/// Scans part of a table. `visit` gets the engine's key, the user's key and the value.
+#[inline]
+pub fn scan_table(
+    source: &(impl Source + ?Sized),
+    (table, span): (TableId, &Span),
+    direction: Direction,
+    mut visit: impl FnMut(&[u8], &[u8], &[u8]) -> ControlFlow<()>,
+) -> Result<()> {
+    let (range, mut is_in_order) = (span.range(), true);
+    source.scan(range, direction, &mut |key, value| {
+        let own = key.get(table.prefix().len()..);
+        let flow = own.map_or(ControlFlow::Break(()), |own| visit(key, own, value));
+        // Callers resume after the key that they stop at, so a stray one could make them loop.
+        is_in_order = flow.is_continue() || range.contains(key);
+        flow
+    })?;
+    if is_in_order { Ok(()) } else { Err(Error::corrupt("a scan met a key that is out of order")) }
+}
+
 /// Visits up to `limit` records of a table from `start` on, and returns how many.
 pub fn scan_from(
     source: &(impl Source + ?Sized),
@@ -28,8 +47,8 @@ pub fn scan_from(
 ) -> Result<usize> {
     let (span, mut visited) = (table.span(start..), 0);
     if limit > 0 {
-        source.scan(span.range(), Direction::Forward, &mut |key, value| {
-            visit(&key[table.prefix().len()..], value);
+        scan_table(source, (table, &span), Direction::Forward, |_, key, value| {
+            visit(key, value);
             visited += 1;
             if visited < limit { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
         })?;
@@ -89,8 +108,8 @@ impl<'a> Iter<'a> {
     fn read_batch(&mut self, direction: Direction) -> Result<()> {
         let Some(mut span) = self.unread.take() else { return Ok(()) };
         let (ready, mut bytes, mut stop) = (&mut self.ready[direction as usize], 0, None);
-        self.source.scan(span.range(), direction, &mut |key, value| {
-            ready.push_back((key[self.table.prefix().len()..].to_vec(), value.to_vec()));
+        scan_table(&*self.source, (self.table, &span), direction, |key, own, value| {
+            ready.push_back((own.to_vec(), value.to_vec()));
             bytes += key.len() + value.len();
             if ready.len() < self.batch && bytes < BATCH_BYTES {
                 return ControlFlow::Continue(());

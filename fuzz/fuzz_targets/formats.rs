@@ -1,7 +1,7 @@
 //! Overwrites bytes of a store, then opens, reads, checks and writes it. Any answer will do, but
 //! no panic, hang or huge allocation.
 //!
-//! Under `cfg(nvstore_fuzz)` every checksum is one constant, so the changes get past them to the
+//! Under `cfg(nvstore_fuzz)` a checksum depends on its place alone, so the changes get past them to the
 //! parsers behind. The first byte of an input picks the engine, and each five after it are a place
 //! among the bytes in use and a new value.
 
@@ -54,8 +54,7 @@ fn build(engine: EngineKind) -> Result<Victim> {
 
 fn exercise(db: &Db) {
     (0..90).step_by(7).for_each(|key| drop(db.get(format!("key{key}"))));
-    // Forged keys can be out of order, so an iterator need not end.
-    let _ = (db.iter().take(500).count(), db.iter().rev().take(500).count());
+    let _ = (db.iter().count(), db.iter().rev().count());
     let _ = (db.table_names().is_ok(), db.check(), db.stats());
     (0..60).for_each(|step| drop(write(db, step)));
 }

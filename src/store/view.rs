@@ -2,8 +2,8 @@
 
 use super::meta::partition_of;
 use super::partition::State;
-use crate::Result;
 use crate::iter::Source;
+use crate::{Error, Result};
 use nvstore_engine_core::{Direction, KeyRange, Visitor};
 use std::cmp::Ordering;
 use std::collections::BinaryHeap;
@@ -116,6 +116,9 @@ impl Batch {
             let is_full = self.ends.len() >= records || self.bytes.len() >= BATCH_BYTES;
             if is_full { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         })?;
+        if self.ends.len().checked_sub(1).is_some_and(|last| !range.contains(self.record(last).0)) {
+            return Err(Error::corrupt("a scan met a key that is out of order"));
+        }
         self.is_last = self.ends.len() < records && self.bytes.len() < BATCH_BYTES;
         Ok(())
     }

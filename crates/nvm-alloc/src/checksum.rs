@@ -10,7 +10,7 @@ use twox_hash::XxHash3_64;
 pub fn checksum(bytes: &[u8], place: u64) -> u64 {
     // Lets a fuzzer's changes reach the parsers behind the checksums.
     if cfg!(nvstore_fuzz) {
-        return 0xAAAA_AAAA_AAAA_AAAA;
+        return scramble(place ^ 1);
     }
     XxHash3_64::oneshot(bytes) ^ scramble(place)
 }
