@@ -17,6 +17,8 @@
 
 #![forbid(unsafe_code)]
 
+#[cfg(feature = "tokio")]
+mod asynchronous;
 mod db;
 mod iter;
 mod key;
@@ -26,7 +28,11 @@ mod stats;
 mod store;
 mod table;
 mod tx;
+#[cfg(feature = "serde")]
+mod typed;
 
+#[cfg(feature = "tokio")]
+pub use asynchronous::{AsyncDb, AsyncIter, AsyncTable};
 pub use db::Db;
 pub use iter::Iter;
 pub use key::{MAX_KEY, MAX_VALUE};
@@ -37,3 +43,16 @@ pub use options::Options;
 pub use stats::Stats;
 pub use table::{Mismatch, Table};
 pub use tx::{ReadTx, Snapshot, Tx, WriteTx};
+#[cfg(feature = "serde")]
+pub use typed::{
+    KeyBound, Storable, TypedIter, TypedMismatch, TypedReadTx, TypedSnapshot, TypedTable, TypedTx,
+    TypedWriteTx,
+};
+
+/// Compiles the examples in the manual.
+#[cfg(all(doctest, feature = "serde", feature = "tokio"))]
+#[doc = include_str!("../docs/library.md")]
+#[doc = include_str!("../docs/engines.md")]
+#[doc = include_str!("../docs/durability.md")]
+#[doc = include_str!("../docs/migrating.md")]
+struct Manual;

@@ -38,6 +38,9 @@ pub enum Error {
     /// An argument or option cannot be right. The text names it.
     #[error("{0}")]
     Invalid(String),
+    /// A typed table holds a key or value of another type. The store is not damaged.
+    #[error("{0}")]
+    WrongType(String),
     /// The engine or medium cannot do this.
     #[error("{0} is not supported")]
     Unsupported(String),
@@ -80,6 +83,7 @@ impl Error {
             &Self::TooLarge { what, size, limit } => Self::TooLarge { what, size, limit },
             &Self::OutOfMemory { limit } => Self::OutOfMemory { limit },
             Self::Invalid(what) => Self::Invalid(what.clone()),
+            Self::WrongType(what) => Self::WrongType(what.clone()),
             Self::Unsupported(what) => Self::Unsupported(what.clone()),
             Self::ReadOnly => Self::ReadOnly,
             Self::Reentered => Self::Reentered,
