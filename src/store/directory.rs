@@ -4,7 +4,7 @@ use crate::{Error, Result};
 use nvstore_emulator::{Access, Storage};
 use std::fs::{self, File, TryLockError};
 use std::io::ErrorKind;
-use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -39,14 +39,12 @@ impl Directory {
             let created = fs::DirBuilder::new().recursive(true).mode(0o700).create(path);
             created.map_err(|cause| failed("create the directory", cause))?;
         }
-        let directory_only = rustix::fs::OFlags::DIRECTORY.bits() as i32;
-        let handle = File::options().read(true).custom_flags(directory_only).open(path);
-        let handle = handle.map_err(|cause| failed("open the store", cause))?;
+        let (storage, handle) = Storage::open_with_handle(path, access)?;
         acquire(&handle, access, wait).map_err(|error| match error {
             TryLockError::WouldBlock => Error::Locked,
             TryLockError::Error(cause) => failed("lock", cause),
         })?;
-        let (lock, storage) = (Lock { handle, made }, Storage::open(path, access)?);
+        let lock = Lock { handle, made };
         if creates && storage.list()?.is_empty() {
             // Orders the names that lead to a new store before any commit in it.
             for parent in path.ancestors().skip(1).take(lock.made.len().max(1)) {

@@ -79,8 +79,12 @@ impl Partition {
             return Err(Error::Poisoned.into());
         }
         let unwinding = OnPanic(&mut state);
-        let outcome =
-            work(unwinding.0).and_then(|done| Ok(unwinding.0.engine.commit().map(|()| done)?));
+        let outcome = work(unwinding.0).and_then(|done| {
+            // A transaction that does not fit must fail alone, and not in a sync that it shares.
+            let engine = &mut unwinding.0.engine;
+            self.queued.as_ref().map_or(Ok(()), |_| engine.prepare())?;
+            Ok(engine.commit().map(|()| done)?)
+        });
         std::mem::forget(unwinding);
         if outcome.is_err() {
             // The error that led here is the one to report.

@@ -9,7 +9,7 @@ use super::meta::Meta;
 use super::partition::{Exclusive, Partition, State};
 use super::{Store, lock};
 use crate::key::MARK_KEY;
-use crate::{Error, Result};
+use crate::{EngineKind, Error, Footprint, Result};
 use nvstore_emulator::{Medium, Storage};
 use nvstore_engine_core::{Config, Direction, Engine, KeyRange};
 use std::collections::BTreeSet;
@@ -76,8 +76,21 @@ impl Store {
         }
     }
 
+    /// A copy of `inp` is a second table in memory.
+    fn ensure_memory_for_copy(&self) -> Result<()> {
+        let limit = self.config.table_memory;
+        for partition in self.partitions.iter().filter(|_| self.shape.engine == EngineKind::Inp) {
+            let Footprint { table, index, other, .. } = partition.read()?.engine.footprint();
+            if 2 * (table + index) + other > limit {
+                return Err(Error::OutOfMemory { limit });
+            }
+        }
+        Ok(())
+    }
+
     /// Returns a durable copy, and the locks that keep it exact.
     fn copy_into(&self, target: &Storage, meta: Meta) -> Result<(Generation, Vec<Exclusive<'_>>)> {
+        self.ensure_memory_for_copy()?;
         let watch = Watch::begin(&self.partitions)?;
         let mut copy = Generation::create(target, meta, &self.config)?;
         let mut copiers: Vec<_> = copy

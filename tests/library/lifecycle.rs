@@ -243,3 +243,18 @@ fn a_commit_on_a_disk_takes_one_sync_and_the_medium_is_reported() {
     let expected = nvstore_emulator::room(directory.path()).unwrap().medium;
     assert_eq!(Db::open(&directory).unwrap().stats().unwrap().medium, expected);
 }
+
+#[test]
+fn a_store_that_is_moved_while_open_keeps_to_its_own_files() {
+    each_shape(&[1], |options, parent| {
+        let (path, moved) = (parent.join("data"), parent.join("old"));
+        let first = options.clone().open(&path)?;
+        first.put("first", "")?;
+        fs::rename(&path, &moved).unwrap();
+        options.clone().open(&path)?.put("second", "")?;
+        first.compact().and_then(|()| first.close())?;
+        let only_key = |path| Ok::<_, Error>(records(&*Db::open(path)?).pop().unwrap().0);
+        assert_eq!((only_key(&moved)?, only_key(&path)?), (b"first".to_vec(), b"second".to_vec()));
+        Ok(())
+    });
+}

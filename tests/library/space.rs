@@ -86,3 +86,15 @@ fn a_backup_never_overwrites() {
     assert!(matches!(db.backup(&other), Err(Error::Invalid(_))));
     assert_eq!(records(&Db::open(&other).unwrap()).len(), 1);
 }
+
+#[test]
+fn inp_says_why_it_cannot_outgrow_its_memory_or_copy_itself() -> Result<()> {
+    let directory = in_memory();
+    let db = Options::new().engine(EngineKind::Inp).memory(4 << 20).open(&directory)?;
+    let refusal =
+        (0..10_000u32).find_map(|key| db.put(key.to_be_bytes(), [0; 1000]).err()).unwrap();
+    assert!(refusal.to_string().contains("keeps all its data in memory"), "{refusal}");
+    assert!(matches!(db.compact(), Err(Error::OutOfMemory { .. })));
+    db.delete_range(100u32.to_be_bytes()..)?;
+    db.check()
+}

@@ -4,7 +4,7 @@ use crate::damage::{self, Damage};
 use crate::finding::{Finding, Mishap};
 use crate::history::{Model, Window};
 use crate::persistence::Persistence;
-use crate::session::{self, Call, Session};
+use crate::session::{self, Call, Promise, Session};
 use crate::states::{Effort, states};
 use crate::workload::{Data, Key, Op};
 use crate::{Subject, Tally};
@@ -45,6 +45,8 @@ struct Point<'a> {
     window: &'a Window,
     /// The fence or sync that is about to take effect, or `None` once the call has returned.
     before: Option<Site>,
+    /// How many of the last pending atoms this call has made since it last ordered anything.
+    fresh_atoms: usize,
 }
 
 /// How a run differs from the usual one.
@@ -174,18 +176,28 @@ impl<'a> Explorer<'a> {
         counts_waste: bool,
         visit: &mut dyn FnMut(&mut Self, &Point) -> Outcome,
     ) -> Outcome {
+        // Any call may come from another thread than the one before.
+        persistence.disown_unfenced();
+        let mut settled = persistence.pending.len();
         for step in &call.steps {
-            let site = step.ordering_site();
-            if site.is_some() && !matches!(step, Step::Flush { .. }) {
-                visit(self, &Point { persistence, call, window: &call.during, before: site })?;
+            let before = step.ordering_site().filter(|_| !matches!(step, Step::Flush { .. }));
+            if before.is_some() {
+                let fresh_atoms = persistence.pending.len() - settled;
+                visit(
+                    self,
+                    &Point { persistence, call, window: &call.during, before, fresh_atoms },
+                )?;
             }
             let effect = persistence.apply(step);
-            if let Some(site) = site {
+            if let Some(site) = step.ordering_site() {
                 self.tally.count_site(site, step, counts_waste.then_some(effect));
             }
+            if before.is_some() {
+                settled = persistence.pending.len();
+            }
         }
-        let Some(promise) = &call.promise else { return Ok(()) };
-        visit(self, &Point { persistence, call, window: &promise.window, before: None })
+        let Some(Promise { window, .. }) = &call.promise else { return Ok(()) };
+        visit(self, &Point { persistence, call, window, before: None, fresh_atoms: 0 })
     }
 
     fn crash_first(&mut self, point: &Point, ops: &[Op]) -> Outcome {
@@ -200,10 +212,17 @@ impl<'a> Explorer<'a> {
                 explorer.recover(image, point.window)
             }
         })?;
-        if crashes_twice && point.before.is_some() {
-            let killed = Mishap::Kill { op: point.call.op, before: point.before };
-            let outcome = self.recover_and_crash(point.persistence.clone(), point.window, &retried);
-            return outcome.map_err(|finding| finding.after(killed));
+        if crashes_twice {
+            // Before a fence, half of the kills come earlier still, among the stores.
+            let mut persistence = point.persistence.clone();
+            let unmade = match point.before.is_some() && self.random.random() {
+                true => self.random.random_range(0..=point.fresh_atoms),
+                false => 0,
+            };
+            persistence.unmake_last(unmade);
+            let killed = Mishap::Kill { op: point.call.op, before: point.before, unmade };
+            let outcome = self.recover_and_crash(persistence, point.window, &retried);
+            outcome.map_err(|finding| finding.after(killed))?;
         }
         if point.call.promise.as_ref().is_some_and(|promise| promise.is_sealed) {
             let kept = vec![false; point.persistence.pending.len()];

@@ -13,7 +13,7 @@ const LISTED: usize = 12;
 #[derive(Debug, Clone)]
 pub enum Mishap {
     PowerCut { op: Option<usize>, before: Option<Site>, lost: Vec<Loss> },
-    Kill { op: Option<usize>, before: Option<Site> },
+    Kill { op: Option<usize>, before: Option<Site>, unmade: usize },
     Fault(Fault),
     Damage(Damage),
 }
@@ -73,8 +73,10 @@ impl fmt::Display for Finding {
                     writeln!(out, "The disk is full from I/O call {} on.", at + 1)?
                 }
                 Mishap::Damage(damage) => writeln!(out, "Then {damage}.")?,
-                Mishap::Kill { op, before } => {
-                    writeln!(out, "The process dies {}.", moment(op, before))?
+                Mishap::Kill { op, before, unmade } => {
+                    let early =
+                        if *unmade > 0 { ", with its last stores not yet made" } else { "" };
+                    writeln!(out, "The process dies {}{early}.", moment(op, before))?;
                 }
                 Mishap::PowerCut { op, before, lost } => {
                     let loses = if lost.is_empty() { "nothing." } else { "these:" };

@@ -142,13 +142,23 @@ impl Persistence {
         disk.into_image()
     }
 
-    /// Kills the process, and returns what the next one sees. That one's fences do not cover this
-    /// one's flushes.
-    pub fn restart(&mut self) -> Image {
+    /// Leaves flushes and non-temporal stores to a thread that will never fence them.
+    pub fn disown_unfenced(&mut self) {
         for atom in &mut self.pending {
             atom.is_armed &=
                 !matches!(atom.change, Change::Bytes { via: Via::Cache | Via::NonTemporal, .. });
         }
+    }
+
+    /// Goes back to before the last `count` stores, but not past a change of a length or name.
+    pub fn unmake_last(&mut self, count: usize) {
+        let stores = self.pending.iter().rev().take(count).take_while(|atom| atom.unit().is_some());
+        self.pending.truncate(self.pending.len() - stores.count());
+    }
+
+    /// Kills the process, and returns what the next one sees.
+    pub fn restart(&mut self) -> Image {
+        self.disown_unfenced();
         self.open = self.names.values().copied().collect();
         self.image(&vec![true; self.pending.len()])
     }

@@ -145,6 +145,7 @@ impl Runner<'_> {
             Op::Rollback => engine.rollback().map_err(uncommitted),
             Op::Commit | Op::Sync | Op::Reopen => {
                 engine.commit().map_err(uncommitted).and_then(|()| {
+                    self.note(None);
                     let synced = if op == Op::Commit { Ok(()) } else { engine.sync() };
                     synced.map_err(|error| Failure { error, window: None })
                 })

@@ -58,7 +58,7 @@ pub(crate) enum Route {
 ///
 /// # Safety
 /// `span` gives a 16-byte-aligned address and a length that stay readable, and unless the route
-/// is `Indirect` writable, until the next `&mut` call. Nothing else in the process changes them.
+/// is `Indirect` writable, until `resize`, `sync_len` or `fence` is called. Nothing else in the process changes them.
 pub(crate) unsafe trait Memory: Send + Sync {
     fn span(&self) -> (*mut u8, usize);
     fn route(&self) -> Route;
@@ -70,6 +70,8 @@ pub(crate) unsafe trait Memory: Send + Sync {
     fn write(&mut self, _offset: usize, _bytes: &[u8], _store: Store, _site: Site) -> Result<()> {
         Ok(())
     }
+    /// Hints that all of a long range is about to be read.
+    fn read_ahead(&self, _range: std::ops::Range<usize>) {}
     fn flush(&mut self, _offset: usize, _len: usize, _site: Site) {}
     fn fence(&mut self, _site: Site) -> Result<()> {
         Ok(())

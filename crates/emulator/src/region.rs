@@ -7,6 +7,9 @@ use crate::storage::WriteGate;
 use crate::{Error, LINE, Medium, Result, Site};
 use std::panic::Location;
 
+/// From this length on, a disk is asked for all pages of a read at once.
+const LONG_READ: usize = 32 << 10;
+
 /// Bounds-checked memory. A write is durable once it has been flushed (or was non-temporal) and
 /// the same thread has fenced; until then any part of it may or may not survive a crash.
 ///
@@ -66,13 +69,16 @@ impl Region {
         (self.base, self.len) = self.memory.span();
         outcome?;
         let site = Location::caller();
-        if persistent { self.gate.sync(|| self.memory.sync_len(site)) } else { Ok(()) }
+        if persistent { self.sync(|memory| memory.sync_len(site)) } else { Ok(()) }
     }
 
     /// Borrows `len` bytes.
     #[inline]
     pub fn read(&self, offset: u64, len: usize) -> Result<&[u8]> {
         let start = self.locate(offset, len)?;
+        if len >= LONG_READ {
+            self.memory.read_ahead(start..start + len);
+        }
         if let Some(tap) = &self.tap {
             tap.charge(Action::Read, offset, len, || self.prefetch(offset, len));
         }
@@ -142,18 +148,25 @@ impl Region {
     #[inline]
     #[track_caller]
     pub fn fence(&mut self) -> Result<()> {
-        let site = Location::caller();
-        let mut fence = || match self.route {
-            Route::Indirect => self.gate.sync(|| self.memory.fence(site)),
-            Route::Direct(_) | Route::Volatile => {
-                cpu::fence();
-                Ok(())
+        if self.route != Route::Indirect {
+            match &self.tap {
+                Some(tap) => tap.probe().fence(cpu::fence),
+                None => cpu::fence(),
             }
-        };
-        match &self.tap {
-            Some(tap) => tap.probe().fence(fence),
-            None => fence(),
+            return Ok(());
         }
+        let (site, probe) = (Location::caller(), self.tap.as_ref().map(|tap| tap.probe().clone()));
+        self.sync(|memory| match probe {
+            Some(probe) => probe.fence(|| memory.fence(site)),
+            None => memory.fence(site),
+        })
+    }
+
+    /// A sync that fails may move the memory.
+    fn sync(&mut self, sync: impl FnOnce(&mut dyn Memory) -> Result<()>) -> Result<()> {
+        let outcome = self.gate.sync(|| sync(&mut *self.memory));
+        (self.base, self.len) = self.memory.span();
+        outcome
     }
 
     #[inline]

@@ -62,6 +62,14 @@ impl Storage {
         Ok(Self::over(Arc::new(OsDirectory::open(path.as_ref())?), access))
     }
 
+    /// Opens a directory that exists, and also gives a handle to that very directory to lock.
+    pub fn open_with_handle(path: &Path, access: Access) -> Result<(Self, std::fs::File)> {
+        let directory = OsDirectory::open(path)?;
+        let handle =
+            directory.handle().try_clone().map_err(|cause| Error::io("copy a handle", cause))?;
+        Ok((Self::over(Arc::new(directory), access), handle))
+    }
+
     pub(crate) fn over(directory: Arc<dyn Directory>, access: Access) -> Self {
         let gate = WriteGate { access, sync_failed: Arc::default() };
         Self { directory, prefix: String::new(), gate, probe: None }

@@ -1,17 +1,23 @@
 //! A directory of the operating system.
+//!
+//! Every name is resolved against the open handle, so that a store which is moved or replaced
+//! while it is open goes on with its own files and never touches another's.
 
 use super::detect::{DaxDevice, Sysfs, medium_of};
 use super::file::OsFile;
 use super::memory::{Anonymous, MappedDevice, MappedFile};
 use crate::backend::{Directory, Memory, Open, RawFile};
 use crate::{Access, Error, Medium, Result, Site};
+use rustix::fs::{AtFlags, Mode, OFlags};
+use rustix::io::Errno;
 use std::hash::{BuildHasher, RandomState};
-use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::{fs, io};
 
 pub struct OsDirectory {
+    /// Only for messages.
     path: PathBuf,
     handle: fs::File,
     /// That of the first region opened, or else that of the directory.
@@ -20,34 +26,38 @@ pub struct OsDirectory {
 
 impl OsDirectory {
     pub fn open(path: &Path) -> Result<Self> {
-        let open = || {
-            let handle =
-                fs::File::options().read(true).custom_flags(libc::O_DIRECTORY).open(path)?;
-            // Absolute, so that the store outlives a change of working directory.
-            io::Result::Ok(Self {
-                path: std::path::absolute(path)?,
-                handle,
-                medium: OnceLock::new(),
-            })
-        };
-        open().map_err(|cause| Error::io(format_args!("open directory {}", path.display()), cause))
+        let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
+        let handle = rustix::fs::open(path, flags, Mode::empty()).map_err(|cause| {
+            Error::io(format_args!("open the directory {}", path.display()), cause)
+        })?;
+        Ok(Self { path: path.into(), handle: handle.into(), medium: OnceLock::new() })
+    }
+
+    pub fn handle(&self) -> &fs::File {
+        &self.handle
     }
 
     fn os_file(&self, name: &str, open: Open, access: Access) -> Result<OsFile> {
+        let flags = match (open, access) {
+            (Open::Empty, _) => OFlags::RDWR | OFlags::CREATE | OFlags::TRUNC,
+            (_, Access::ReadWrite) => OFlags::RDWR,
+            (_, Access::ReadOnly) => OFlags::RDONLY,
+        };
+        // Without `NONBLOCK`, a named pipe in a file's place would hang the open.
+        let flags = flags | OFlags::CLOEXEC | OFlags::NONBLOCK;
         let path = self.path.join(name);
-        let empty = open == Open::Empty;
-        let mut options = fs::File::options();
-        options.read(true).write(access == Access::ReadWrite).create(empty).truncate(empty);
-        match options.mode(0o600).open(&path) {
+        match rustix::fs::openat(&self.handle, name, flags, Mode::RUSR | Mode::WUSR)
+            .map(fs::File::from)
+        {
             Ok(handle) => Ok(OsFile { medium: medium_of(&handle), handle, path }),
-            Err(cause) if !empty && cause.kind() == io::ErrorKind::NotFound => {
+            Err(Errno::NOENT) if open == Open::Existing => {
                 Err(Error::corrupt(format_args!("{} is missing", path.display())))
             }
             Err(cause) => Err(self.failed("open", name, cause)),
         }
     }
 
-    fn failed(&self, verb: &str, name: &str, cause: io::Error) -> Error {
+    fn failed(&self, verb: &str, name: &str, cause: impl Into<io::Error>) -> Error {
         Error::io(format_args!("{verb} {}", self.path.join(name).display()), cause)
     }
 }
@@ -80,15 +90,17 @@ impl Directory for OsDirectory {
     }
 
     fn list(&self) -> Result<Vec<String>> {
-        let name =
-            |entry: io::Result<fs::DirEntry>| Ok(entry?.file_name().to_string_lossy().into());
-        fs::read_dir(&self.path)
-            .and_then(|entries| entries.map(name).collect())
-            .map_err(|cause| self.failed("list", "", cause))
+        let name = |entry: rustix::fs::DirEntry| entry.file_name().to_string_lossy().into_owned();
+        let names = rustix::fs::Dir::read_from(&self.handle).and_then(|entries| {
+            entries.map(|entry| entry.map(name)).collect::<Result<Vec<_>, _>>()
+        });
+        let mut names = names.map_err(|cause| self.failed("list", "", cause))?;
+        names.retain(|name| name != "." && name != "..");
+        Ok(names)
     }
 
     fn rename(&self, from: &str, to: &str) -> Result<()> {
-        fs::rename(self.path.join(from), self.path.join(to))
+        rustix::fs::renameat(&self.handle, from, &self.handle, to)
             .map_err(|cause| self.failed("rename", from, cause))
     }
 
@@ -97,12 +109,13 @@ impl Directory for OsDirectory {
         let (device, stat) = inspect()
             .map_err(|cause| Error::io(format_args!("inspect {}", device.display()), cause))?;
         dax_device(&device, &stat)?;
-        std::os::unix::fs::symlink(device, self.path.join(name))
+        rustix::fs::symlinkat(device, &self.handle, name)
             .map_err(|cause| self.failed("link", name, cause))
     }
 
     fn remove(&self, name: &str) -> Result<()> {
-        fs::remove_file(self.path.join(name)).map_err(|cause| self.failed("remove", name, cause))
+        rustix::fs::unlinkat(&self.handle, name, AtFlags::empty())
+            .map_err(|cause| self.failed("remove", name, cause))
     }
 
     fn sync(&self, _: Site) -> Result<()> {

@@ -110,6 +110,7 @@ impl Mapping {
     pub fn advise(&self, range: Range<usize>, advice: Advice) {
         let advice = match advice {
             Advice::Random => libc::MADV_RANDOM,
+            Advice::WillNeed => libc::MADV_WILLNEED,
             #[cfg(target_os = "linux")]
             Advice::HugePages => libc::MADV_HUGEPAGE,
             // MADV_COLLAPSE, which the libc crate defines for glibc only.
@@ -129,6 +130,8 @@ impl Mapping {
 pub enum Advice {
     /// Do not read ahead.
     Random,
+    /// Start reading these pages now.
+    WillNeed,
     /// Use huge pages for later faults.
     HugePages,
     /// Turn what is there into huge pages now, whatever the system's default.

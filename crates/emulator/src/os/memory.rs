@@ -6,7 +6,10 @@ use super::mapping::{Advice, HUGE_PAGE, Mapping, Sharing};
 use crate::backend::{Memory, RawFile, Route, Store};
 use crate::cpu::{self, Flush};
 use crate::{Access, Error, Medium, Result, Site};
+use std::ops::Range;
 use std::os::fd::AsFd;
+
+const READ_AHEAD: usize = 128 << 10;
 
 /// How stores to a medium become durable on this processor.
 fn route_for(medium: Medium) -> Route {
@@ -24,6 +27,8 @@ pub struct MappedFile {
     len: usize,
     route: Route,
     file: OsFile,
+    /// On the sync path, what has been written since the last sync.
+    unsynced: Vec<Range<usize>>,
 }
 
 impl MappedFile {
@@ -34,7 +39,7 @@ impl MappedFile {
         };
         let len = usize::try_from(file.len()?).map_err(|_| Error::Full)?;
         let mapping = Self::map(&file, len, route)?;
-        let mapped = Self { mapping, len, route, file };
+        let mapped = Self { mapping, len, route, file, unsynced: Vec::new() };
         if matches!(route, Route::Direct(_)) {
             mapped.fill_holes()?;
         }
@@ -62,6 +67,25 @@ impl MappedFile {
         let stat =
             self.file.handle.metadata().map_err(|cause| self.file.failed("inspect", cause))?;
         if stat.blocks() * 512 < stat.len() { self.file.allocate(0..stat.len()) } else { Ok(()) }
+    }
+
+    /// After a failed sync the kernel may drop the pages that it could not write, and reads would
+    /// go back in time. Private copies of them stay.
+    #[cold]
+    fn keep_unsynced_pages(&mut self) -> Result<()> {
+        let private = Self::map(&self.file, self.len, Route::Volatile)?;
+        let page = rustix::param::page_size();
+        for range in self.unsynced.drain(..) {
+            for offset in (range.start / page * page..range.end.min(self.len)).step_by(page) {
+                // SAFETY: the offset is inside the file, and the mapping is private and writable.
+                unsafe {
+                    let byte = private.base().add(offset);
+                    byte.write_volatile(byte.read_volatile());
+                }
+            }
+        }
+        self.mapping = private;
+        Ok(())
     }
 
     fn grow(&mut self, len: usize) -> Result<()> {
@@ -104,15 +128,32 @@ unsafe impl Memory for MappedFile {
     }
 
     fn sync_len(&mut self, site: Site) -> Result<()> {
-        self.file.sync(site)
+        self.fence(site)
     }
 
     fn write(&mut self, offset: usize, bytes: &[u8], _: Store, site: Site) -> Result<()> {
+        self.unsynced.push(offset..offset + bytes.len());
         self.file.write(offset as u64, bytes, site)
     }
 
     fn fence(&mut self, site: Site) -> Result<()> {
-        self.file.sync(site)
+        let outcome = self.file.sync(site);
+        if outcome.is_err() && self.route == Route::Indirect {
+            self.keep_unsynced_pages()?;
+        }
+        self.unsynced.clear();
+        outcome
+    }
+
+    fn read_ahead(&self, range: Range<usize>) {
+        if self.file.medium == Medium::Disk {
+            // The kernel cuts each request down to its own window.
+            for start in range.clone().step_by(READ_AHEAD) {
+                let page_start = start - start % rustix::param::page_size();
+                self.mapping
+                    .advise(page_start..range.end.min(start + READ_AHEAD), Advice::WillNeed);
+            }
+        }
     }
 }
 
