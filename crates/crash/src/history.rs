@@ -78,12 +78,23 @@ impl Window {
         capabilities: Capabilities,
         tolerate: &mut dyn FnMut(&Error) -> bool,
     ) -> Result<(), String> {
+        self.settle_by(Key::all(), engine, capabilities, tolerate)
+    }
+
+    /// The same, with point reads of only some keys beside the full scan.
+    pub fn settle_by(
+        &mut self,
+        keys: impl Iterator<Item = Key>,
+        engine: &dyn Engine,
+        capabilities: Capabilities,
+        tolerate: &mut dyn FnMut(&Error) -> bool,
+    ) -> Result<(), String> {
         let (mut fitting, mut value) = (self.0.iter().collect::<Vec<_>>(), Vec::new());
         let mut excuse = |what: &dyn std::fmt::Display, error| match tolerate(&error) {
             true => Ok(()),
             false => Err(format!("{what} failed: {error}")),
         };
-        for key in Key::all() {
+        for key in keys {
             let found = match engine.get(key.bytes(), &mut value) {
                 Ok(is_there) => is_there.then_some(&value[..]),
                 Err(error) => {
@@ -100,7 +111,7 @@ impl Window {
             let mut outcomes =
                 fitting.iter().rev().map(|model| (model, scan_matches(engine, model)));
             let found = outcomes.find(|(_, outcome)| !matches!(outcome, Ok(false)));
-            let (&model, outcome) = found.ok_or("a scan disagrees with the point reads")?;
+            let (&model, outcome) = found.ok_or("a scan shows other records than it should")?;
             match outcome {
                 Ok(_) => fitting = vec![model],
                 Err(error) => excuse(&"a scan", error)?,

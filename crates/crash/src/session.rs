@@ -2,7 +2,7 @@
 
 use crate::Subject;
 use crate::history::{self, History, Window};
-use crate::workload::Op;
+use crate::workload::{Key, Op};
 use nvstore_emulator::Access;
 use nvstore_emulator::sim::{Fault, Sim, Step};
 use nvstore_engine_core::{Engine, Error, Event};
@@ -106,7 +106,11 @@ impl Runner<'_> {
             }
         }
         self.session.events.extend(engine.events());
-        self.compare(&*engine, Window::only(self.history.live.clone())).map(drop)
+        let capabilities = self.subject.spec.capabilities;
+        let is_read =
+            |key: &Key| !capabilities.scans || ops.iter().any(|op| op.key() == Some(*key));
+        let mut expected = Window::only(self.history.live.clone());
+        expected.settle_by(Key::all().filter(is_read), &*engine, capabilities, &mut |_| false)
     }
 
     fn open(&mut self) -> Result<Box<dyn Engine>, String> {

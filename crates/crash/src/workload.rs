@@ -68,7 +68,14 @@ pub enum Op {
 
 impl Op {
     pub fn is_write(self) -> bool {
-        matches!(self, Self::Put(..) | Self::Patch(..) | Self::Delete(_))
+        self.key().is_some()
+    }
+
+    pub fn key(self) -> Option<Key> {
+        match self {
+            Self::Put(key, _) | Self::Patch(key, ..) | Self::Delete(key) => Some(key),
+            _ => None,
+        }
     }
 }
 
