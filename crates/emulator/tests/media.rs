@@ -85,3 +85,22 @@ fn a_volatile_region_keeps_its_bytes_and_regrows_zeroed() {
     region.resize(GROWN).unwrap();
     assert_eq!(region.read(0, 8).unwrap(), [1, 1, 1, 1, 0, 0, 0, 0]);
 }
+
+/// Detection asks for a mapping that most filesystems refuse.
+#[test]
+fn detecting_a_medium_leaves_the_mappings_of_other_threads_alone() {
+    let storage = Storage::open("/", Access::ReadOnly).unwrap();
+    std::thread::scope(|scope| {
+        let detector = scope.spawn(|| {
+            for _ in 0..2000 {
+                nvstore_emulator::room(env!("CARGO_TARGET_TMPDIR").as_ref()).unwrap();
+            }
+        });
+        while !detector.is_finished() {
+            // Large enough to get a mapping of its own, and so to land in any hole.
+            let filled = std::thread::spawn(|| vec![7u8; 1 << 20]).join().unwrap();
+            storage.volatile_region(1 << 20).unwrap().write(0, &filled).unwrap();
+            assert_eq!(filled.last(), Some(&7));
+        }
+    });
+}

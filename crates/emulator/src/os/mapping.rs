@@ -41,7 +41,6 @@ impl Sharing {
 
 /// A mapping that may be longer than its file. Only bytes inside the file may be touched.
 pub struct Mapping {
-    reserved: Range<usize>,
     base: *mut u8,
     capacity: usize,
 }
@@ -69,7 +68,11 @@ impl Mapping {
         }
     }
 
-    /// Maps `capacity` bytes of `file`, or of zeros, at a multiple of `align`.
+    /// Maps `capacity` bytes of `file`, or of zeros, at a multiple of `align` unless another thread
+    /// takes that address first. A DAX device, which needs the alignment, then finds its own.
+    ///
+    /// The address is only a hint. A `MAP_FIXED` call that fails may leave a hole for another
+    /// thread to map into, and nothing could then safely unmap the range around it.
     pub fn exact(
         file: Option<BorrowedFd>,
         capacity: usize,
@@ -77,24 +80,24 @@ impl Mapping {
         sharing: Sharing,
     ) -> io::Result<Self> {
         let span = capacity.checked_add(align).ok_or(io::ErrorKind::OutOfMemory)?;
-        let hole = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
-        // SAFETY: the kernel picks an unused address.
-        let start = unsafe { libc::mmap(std::ptr::null_mut(), span, libc::PROT_NONE, hole, -1, 0) };
-        if start == libc::MAP_FAILED {
-            return Err(io::Error::last_os_error());
-        }
-        let base = start.map_addr(|address| address.next_multiple_of(align));
-        let mapping =
-            Self { reserved: start.addr()..start.addr() + span, base: base.cast(), capacity };
-        let (protection, flags) = sharing.protection_and_flags();
-        let (flags, fd) = match file {
-            Some(file) => (flags, file.as_raw_fd()),
-            None => (flags | libc::MAP_ANONYMOUS, -1),
-        };
-        // SAFETY: this replaces part of the reservation just made, which nothing uses.
-        match unsafe { libc::mmap(base, capacity, protection, flags | libc::MAP_FIXED, fd, 0) } {
+        let nothing = (libc::PROT_NONE, libc::MAP_PRIVATE | libc::MAP_NORESERVE);
+        let vacant = Self::near(std::ptr::null_mut(), span, nothing, None)?.base;
+        let hint = vacant.map_addr(|address| address.next_multiple_of(align));
+        Self::near(hint, capacity, sharing.protection_and_flags(), file)
+    }
+
+    fn near(
+        hint: *mut u8,
+        capacity: usize,
+        (protection, flags): (c_int, c_int),
+        file: Option<BorrowedFd>,
+    ) -> io::Result<Self> {
+        let (flags, fd) =
+            file.map_or((flags | libc::MAP_ANONYMOUS, -1), |file| (flags, file.as_raw_fd()));
+        // SAFETY: without `MAP_FIXED` the kernel picks a range that nothing uses.
+        match unsafe { libc::mmap(hint.cast(), capacity, protection, flags, fd, 0) } {
             libc::MAP_FAILED => Err(io::Error::last_os_error()),
-            _ => Ok(mapping),
+            base => Ok(Self { base: base.cast(), capacity }),
         }
     }
 
@@ -141,8 +144,6 @@ pub enum Advice {
 impl Drop for Mapping {
     fn drop(&mut self) {
         // SAFETY: the range is this mapping's own, and its borrows have ended.
-        unsafe {
-            libc::munmap(self.base.with_addr(self.reserved.start).cast(), self.reserved.len())
-        };
+        unsafe { libc::munmap(self.base.cast(), self.capacity) };
     }
 }
