@@ -200,14 +200,21 @@ fn a_lock_is_reported_or_waited_for() {
 }
 
 #[test]
-fn compact_gives_space_back_and_damage_fails_check_and_export() {
+fn compact_gives_space_back() {
     let home = Home::new();
-    home.feed("put s large", vec![7; 4 << 20]).success();
-    // Behind it, so that the freed space is not at the end of the file.
-    home.feed("put s kept", "precious".repeat(1 << 16)).success();
+    // A log keeps a deleted value until it is merged.
+    home.run("put s kept v --engine log").success();
+    home.feed("put s large", vec![7; 256 << 10]).success();
     home.run("delete s large").success();
     let row = &home.json("compact s")[0];
     assert!(row["bytes_after"].as_u64() < row["bytes_before"].as_u64(), "{row}");
+    home.run("get s kept").success().stdout("v");
+}
+
+#[test]
+fn damage_fails_check_and_export() {
+    let home = Home::new();
+    home.feed("put s kept", "precious".repeat(1 << 16)).success();
     assert_eq!(home.json("check s")[0]["ok"], true);
 
     for (name, bytes) in files(&home.path("s")) {
