@@ -43,7 +43,7 @@ impl Default for Config {
             chunk_size: 64 << 10,
             log_size: 256 << 10,
             memtable_size: 32 << 20,
-            checkpoint_after: 16 << 20,
+            checkpoint_after: 1 << 20,
         }
     }
 }

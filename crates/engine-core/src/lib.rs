@@ -8,6 +8,7 @@ pub mod journal;
 mod pooled;
 mod range;
 mod record;
+mod snapshots;
 mod tree;
 
 pub use config::Config;
@@ -19,4 +20,5 @@ pub use nvstore_emulator::{Error, Result};
 pub use nvstore_nvm_alloc::{Protocol, UNFINISHED_POOL, checksum};
 pub use range::{Direction, KeyRange};
 pub use record::{Record, RecordKind};
+pub use snapshots::{Epoch, Snapshots};
 pub use tree::{Cursor, Tree, Updates};

@@ -43,6 +43,8 @@ pub struct Writer {
     pub data: DataFile,
     /// The segment of the log that it began with.
     pub log_from: FileId,
+    /// Bytes of records in the table when it began.
+    pub live_at_start: u64,
     /// Bytes of the table written so far, before compression.
     pub gathered: u64,
     last_key: Option<Vec<u8>>,
@@ -52,10 +54,19 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub fn begin(journal: &mut Journal) -> Result<Self> {
+    pub fn begin(journal: &mut Journal, live_at_start: u64) -> Result<Self> {
         let (log_from, data) = (journal.rotate()?, journal.create_file()?);
         let (plain, stored) = Default::default();
-        Ok(Self { data, log_from, gathered: 0, last_key: None, synced: 0, plain, stored })
+        Ok(Self {
+            data,
+            log_from,
+            live_at_start,
+            gathered: 0,
+            last_key: None,
+            synced: 0,
+            plain,
+            stored,
+        })
     }
 
     /// Writes the next `block_size` bytes or so of the table. Returns whether they were the last,

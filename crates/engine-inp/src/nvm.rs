@@ -5,6 +5,7 @@ use crate::table::Table;
 use nvstore_engine_core::{
     Capabilities, Direction, Engine, EngineSpec, Event, Footprint, KeyRange, Result, Visitor,
 };
+use nvstore_nvm_alloc::Pool;
 
 /// The NVM-aware in-place engine.
 pub const NVM_INP: EngineSpec = EngineSpec {
@@ -59,7 +60,8 @@ impl Engine for NvmInPlace {
     }
 
     fn sync(&mut self) -> Result<()> {
-        self.0.sync()
+        self.0.sync()?;
+        Pool::shrink(&mut self.0, Table::relocate)
     }
 
     fn check(&self) -> Result<()> {

@@ -123,6 +123,18 @@ impl Table {
         Ok(())
     }
 
+    /// Moves blocks for [`Pool::shrink`].
+    pub fn relocate(&mut self, blocks: &[Ptr]) -> Result<()> {
+        let mut root = self.root();
+        let forget =
+            |key: &[u8]| self.hash_path.iter().for_each(|path| path.set(KeyHash::of(key), None));
+        for &block in blocks {
+            self.tree.relocate(&mut self.pool, &mut root, block, forget)?;
+        }
+        self.pool.set_root(TREE, root.to_bits());
+        Ok(())
+    }
+
     pub fn check(&self) -> Result<()> {
         let mut owned = Vec::new();
         if Tree::check(&self.pool, self.root(), &mut owned)? != self.pool.root(RECORDS) {

@@ -19,7 +19,8 @@ pub const INP: EngineSpec = EngineSpec {
     open: |storage, config| Ok(Box::new(InPlace::open(storage, config)?)),
 };
 
-/// Bytes of checkpoint written for each byte logged meanwhile.
+/// Bytes of checkpoint written for each byte logged meanwhile. A byte that the table loses earns
+/// twice as much, because the old files outweigh what is left all the sooner.
 const PACE: u64 = 8;
 
 struct InPlace {
@@ -91,12 +92,14 @@ impl InPlace {
     }
 
     fn advance_checkpoint(&mut self, all_at_once: bool) -> Result<()> {
+        let live = self.table.pool.usage().table;
         let writer = match &mut self.next_checkpoint {
             Some(writer) => writer,
-            none => none.insert(Writer::begin(&mut self.journal)?),
+            none => none.insert(Writer::begin(&mut self.journal, live)?),
         };
         let block_size = self.config.log_size / 4;
-        let owed = if all_at_once { u64::MAX } else { PACE * self.journal.segment_bytes() };
+        let earned = self.journal.segment_bytes() + 2 * writer.live_at_start.saturating_sub(live);
+        let owed = if all_at_once { u64::MAX } else { PACE * earned };
         while writer.gathered <= owed {
             if writer.step(&self.table, &mut self.journal, block_size)? {
                 self.journal.publish([&writer.data], &[], Some(writer.log_from))?;

@@ -2,15 +2,18 @@
 
 use super::identity::{FileId, Magic};
 use super::manifest::{self, Manifest};
+use super::sealed::Shelf;
 use crate::{Error, Result};
 use nvstore_emulator::{Access, File, Storage};
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 /// A file of zeros that holds disk space for maintenance.
 const SPARE: &str = "spare";
 
 pub struct Catalog {
     pub storage: Storage,
+    pub shelf: Arc<Shelf>,
     /// The manifest on the medium.
     pub manifest: Manifest,
     next_id: FileId,
@@ -37,6 +40,7 @@ impl Catalog {
         };
         Ok(Self {
             storage: storage.clone(),
+            shelf: Shelf::new(storage),
             next_id: manifest.next_id,
             unlisted: names.into_iter().filter(is_orphan).collect(),
             spare: (!manifest.segments.is_empty()).then(|| storage.open_file(SPARE)).transpose()?,

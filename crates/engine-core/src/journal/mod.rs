@@ -32,18 +32,22 @@ mod catalog;
 mod identity;
 mod manifest;
 mod recovery;
+mod sealed;
 mod segment;
 
 pub use batch::Op;
 pub use identity::{FileId, Magic, PREAMBLE, Stamp};
 pub use recovery::Recovery;
+pub use sealed::{Listed, SealedFile};
 
 use crate::{Config, Error, Footprint, Result};
 use batch::Batch;
 use catalog::Catalog;
 use manifest::{Listing, Manifest};
 use nvstore_emulator::File;
+use sealed::Shelf;
 use segment::Segment;
+use std::sync::Arc;
 
 /// The least step in which the log grows: one block of a filesystem.
 const MIN_STEP: u64 = 4096;
@@ -56,6 +60,7 @@ pub struct DataFile {
     pub stamp: Stamp,
     /// The file.
     pub file: File,
+    shelf: Arc<Shelf>,
 }
 
 /// An open log and manifest. Dropping it writes nothing.
@@ -212,7 +217,12 @@ impl Journal {
         self.ensure_writable()?;
         let id = self.catalog.allot(FileId::data_name);
         let file = self.catalog.spending_spare(|storage| storage.create_file(&id.data_name()))?;
-        Ok(DataFile { id, stamp: self.catalog.manifest.stamp(id), file })
+        Ok(DataFile {
+            id,
+            stamp: self.catalog.manifest.stamp(id),
+            file,
+            shelf: self.catalog.shelf.clone(),
+        })
     }
 
     /// Removes a data file that was never published.
@@ -223,16 +233,15 @@ impl Journal {
     /// Atomically and durably makes `files`, which the caller has synced, the store's data files
     /// and `payload` their description. With `log_from`, the segments before that one leave the
     /// log. Files and segments that have left are removed. After [`Error::Full`] nothing changed.
-    pub fn publish<'a>(
+    pub fn publish(
         &mut self,
-        files: impl IntoIterator<Item = &'a DataFile>,
+        files: impl IntoIterator<Item = impl Into<Listed>>,
         payload: &[u8],
         log_from: Option<FileId>,
     ) -> Result<()> {
-        let listing =
-            |data: &DataFile| Listing { id: data.id.0.into(), len: data.file.len().into() };
+        let listing = |Listed(id, len)| Listing { id: id.0.into(), len: len.into() };
         let mut next = self.sealed_manifest();
-        next.files = files.into_iter().map(listing).collect();
+        next.files = files.into_iter().map(Into::into).map(listing).collect();
         next.payload = payload.to_vec();
         if let Some(first) = log_from {
             let kept = next.segments.iter().position(|seal| seal.id == first.0);

@@ -26,7 +26,7 @@ impl Recovery {
 
     /// Opens the files last given to [`Journal::publish`], in the same order.
     pub fn files(&self) -> impl Iterator<Item = Result<DataFile>> {
-        let Catalog { storage, manifest, .. } = &self.catalog;
+        let Catalog { storage, manifest, shelf, .. } = &self.catalog;
         manifest.files.iter().map(|listing| {
             let id = FileId(listing.id.get());
             let file = storage.open_file(&id.data_name())?;
@@ -34,7 +34,7 @@ impl Recovery {
                 let (name, found, len) = (file.name(), file.len(), listing.len);
                 return Err(Error::corrupt(format!("{name} has {found} bytes instead of {len}")));
             }
-            Ok(DataFile { id, stamp: manifest.stamp(id), file })
+            Ok(DataFile { id, stamp: manifest.stamp(id), file, shelf: shelf.clone() })
         })
     }
 

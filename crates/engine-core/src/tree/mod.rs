@@ -13,6 +13,7 @@ mod cursor;
 mod draft;
 mod head;
 mod node;
+mod relocate;
 mod update;
 
 pub use cursor::Cursor;

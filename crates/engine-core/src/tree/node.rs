@@ -115,6 +115,15 @@ impl<'a> Node<'a> {
         Ok(node)
     }
 
+    /// A root, or the child of a node at `parent_level`, verified.
+    #[inline]
+    pub fn read_under(pool: &'a Pool, ptr: Ptr, parent_level: Option<u8>) -> Result<Self> {
+        match parent_level {
+            Some(level) => Self::read_below(pool, ptr, level, Trust::Verified),
+            None => Self::read(pool, ptr, Trust::Verified),
+        }
+    }
+
     #[inline]
     pub fn is_leaf(&self) -> bool {
         self.header.level == 0

@@ -34,12 +34,12 @@ struct Addition<'a> {
 }
 
 /// One change on its way through a tree.
-struct Update<'a> {
-    tree: &'a mut Tree,
-    pool: &'a mut Pool,
-    key: &'a [u8],
-    new: Option<Ptr>,
-    old: Option<Ptr>,
+pub(super) struct Update<'a> {
+    pub tree: &'a mut Tree,
+    pub pool: &'a mut Pool,
+    pub key: &'a [u8],
+    pub new: Option<Ptr>,
+    pub old: Option<Ptr>,
 }
 
 impl Tree {
@@ -92,10 +92,7 @@ impl Update<'_> {
     }
 
     fn apply(&mut self, ptr: Ptr, parent_level: Option<u8>, is_last: bool) -> Result<Outcome> {
-        let node = match parent_level {
-            Some(level) => Node::read_below(self.pool, ptr, level, Trust::Verified)?,
-            None => Node::read(self.pool, ptr, Trust::Verified)?,
-        };
+        let node = Node::read_under(self.pool, ptr, parent_level)?;
         let found = node.search(self.pool, self.key, Trust::Verified)?;
         let position = found.position;
         if node.is_leaf() {
@@ -133,7 +130,7 @@ impl Update<'_> {
         }
     }
 
-    fn repoint(&mut self, ptr: Ptr, index: usize, old: Ptr, new: Ptr) -> Result<Ptr> {
+    pub(super) fn repoint(&mut self, ptr: Ptr, index: usize, old: Ptr, new: Ptr) -> Result<Ptr> {
         if old == new { Ok(ptr) } else { self.change(ptr, |node| node.set_child(index, new)) }
     }
 
@@ -219,7 +216,7 @@ impl Update<'_> {
     }
 
     #[inline]
-    fn change(&mut self, ptr: Ptr, change: impl FnOnce(&mut NodeMut)) -> Result<Ptr> {
+    pub(super) fn change(&mut self, ptr: Ptr, change: impl FnOnce(&mut NodeMut)) -> Result<Ptr> {
         let (ptr, payload) = self.writable(ptr)?;
         change(&mut NodeMut::new(payload)?);
         Ok(ptr)
@@ -245,7 +242,7 @@ impl Update<'_> {
         self.pool.duplicate(ptr)
     }
 
-    fn retire(&mut self, ptr: Ptr) {
+    pub(super) fn retire(&mut self, ptr: Ptr) {
         match self.tree.updates {
             Updates::InPlace => self.pool.free(ptr),
             Updates::CopyOnWrite => self.tree.retired.push(ptr),

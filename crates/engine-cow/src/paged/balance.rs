@@ -3,7 +3,7 @@
 //!
 //! A page holds only three or four 1 KB records, so plain halving would leave a third of the file
 //! empty. A node that overflows therefore first shares with a sibling that has room, which writes
-//! no more pages than a split, and three thin nodes become two.
+//! no more pages than a split, three thin nodes become two, and of two thin nodes the left is filled.
 
 use super::cell::{Cell, Cells, FirstCell};
 use super::node::{Node, capacity, min_cells};
@@ -31,6 +31,13 @@ struct Fill {
     shrinks: bool,
 }
 
+/// Neighbouring children of one parent, to deal anew.
+struct Group {
+    children: Range<usize>,
+    /// Whether to fill the nodes from the left, and not evenly.
+    packs: bool,
+}
+
 impl Writer {
     /// Puts the incoming cells in place of `range` in the leaf, and restores the tree's shape.
     pub fn splice(&mut self, pager: &mut Pager, mut range: Range<usize>) -> Result<()> {
@@ -45,15 +52,15 @@ impl Writer {
             if self.path.is_empty() && fill.bytes > capacity(pager.file.size) {
                 self.add_root(pager)?;
             }
-            let Some(group) = self.choose_group(pager, level, fill)? else {
+            let Some(Group { children, packs }) = self.choose_group(pager, level, fill)? else {
                 pager.edit(node)?.splice(range, self.incoming.iter());
                 let root_has_one_child = self.path.is_empty() && level > 0 && fill.cells == 1;
                 return if root_has_one_child { self.remove_root(pager) } else { Ok(()) };
             };
-            self.gather(pager, level, group.clone(), range)?;
-            self.scratch.cut(capacity(pager.file.size), min_cells(level), self.appending);
+            self.gather(pager, level, children.clone(), range)?;
+            self.scratch.cut(capacity(pager.file.size), min_cells(level), packs);
             self.deal(pager, level)?;
-            range = group;
+            range = children;
         }
         Err(Error::corrupt("the tree is impossibly deep"))
     }
@@ -82,36 +89,45 @@ impl Writer {
         self.root.branches.set(count.saturating_sub(removed as u32));
     }
 
-    /// The parent's children to deal anew, or `None` if the edit can be made in place.
-    fn choose_group(&self, pager: &Pager, level: u8, fill: Fill) -> Result<Option<Range<usize>>> {
+    /// The nodes to deal anew, or `None` if the edit can be made in place.
+    fn choose_group(&self, pager: &Pager, level: u8, fill: Fill) -> Result<Option<Group>> {
         let Some(&Step { node: parent, index }) = self.path.last() else { return Ok(None) };
         let capacity = capacity(pager.file.size);
-        let (overflows, thin) = (fill.bytes > capacity, fill.bytes < capacity * 3 / 5);
+        let is_thin = |bytes| bytes < capacity * 2 / 3;
+        let (overflows, thin) = (fill.bytes > capacity, is_thin(fill.bytes));
+        let group = |children| Group { children, packs: self.appending };
         let alone = index..index + 1;
         if !(overflows || thin && fill.shrinks) {
             return Ok(None);
         } else if overflows && self.appending {
-            return Ok(Some(alone));
+            return Ok(Some(group(alone)));
         }
 
         let siblings = pager.read(parent, level + 1, |parent| {
             let sides = [index.checked_sub(1), Some(index + 1).filter(|&at| at < parent.len())];
             Ok(sides.map(|side| side.map(|side| (side, parent.child(side)))))
         })?;
-        let (mut total, mut widest) = (fill.bytes, alone.clone());
+        let (mut total, mut widest, mut thin_pair) = (fill.bytes, alone.clone(), None);
         for (side, sibling) in siblings.into_iter().flatten() {
             let used = pager.read(sibling, level, |sibling| Ok(sibling.used()))?;
             // Sharing with a sibling that is nearly full would only have to be done again.
             let has_room = || used + (fill.bytes / fill.cells).max(capacity / 8) <= capacity;
             let shares = overflows && has_room() && fill.bytes + used <= 2 * capacity;
             if shares || fill.bytes + used <= capacity || fill.cells < min_cells(level) {
-                return Ok(Some(side.min(index)..side.max(index) + 1));
+                return Ok(Some(group(side.min(index)..side.max(index) + 1)));
+            }
+            if side < index && is_thin(used) && used + fill.bytes / fill.cells <= capacity {
+                thin_pair = Some(Group { children: side..index + 1, packs: true });
             }
             total += used;
             widest = widest.start.min(side)..widest.end.max(side + 1);
         }
         let three_make_two = widest.len() == 3 && total <= capacity * 17 / 10;
-        Ok(if overflows { Some(alone) } else { three_make_two.then_some(widest) })
+        if overflows {
+            return Ok(Some(group(alone)));
+        }
+        // When values shrink in key order, the node on the right is not thin yet.
+        Ok(three_make_two.then(|| group(widest)).or(thin_pair))
     }
 
     /// Collects the cells of `group` as they are to be after the edit, and frees its nodes.

@@ -1,11 +1,12 @@
 //! Names for pages and transactions, and the limits that follow from a page's size.
 
+use nvstore_engine_core::Epoch;
 use std::fmt;
 use zerocopy::little_endian::{U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 /// A page's position in the file, counted from the end of the master records.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Default)]
 #[repr(transparent)]
 #[derive(FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
 pub struct PageId(U32);
@@ -42,6 +43,12 @@ impl TxnId {
 
     pub fn number(self) -> u64 {
         self.0.get()
+    }
+}
+
+impl From<TxnId> for Epoch {
+    fn from(id: TxnId) -> Self {
+        Self(id.number())
     }
 }
 

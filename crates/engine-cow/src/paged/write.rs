@@ -95,7 +95,7 @@ impl Writer {
     }
 
     /// Makes every node of the path the open transaction's own, and returns the last step.
-    fn shadow_path(&mut self, pager: &mut Pager) -> Result<Step> {
+    pub fn shadow_path(&mut self, pager: &mut Pager) -> Result<Step> {
         if self.path.is_empty() {
             self.root.node = pager.create(0)?.0;
             self.path.push(Step { node: self.root.node, index: 0 });

@@ -8,7 +8,7 @@ use super::block::{self, Block};
 use super::cache::Cache;
 use crate::bloom::KeyHash;
 use nvstore_emulator::LINE;
-use nvstore_engine_core::journal::{DataFile, Magic, PREAMBLE};
+use nvstore_engine_core::journal::{DataFile, Magic, PREAMBLE, SealedFile};
 use nvstore_engine_core::{Error, Record, RecordKind, Result};
 use zerocopy::little_endian::{U16, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
@@ -69,7 +69,7 @@ const _: () = assert!(size_of::<Extent>() == 12 && size_of::<Section>() == 24);
 const _: () = assert!(size_of::<SummaryHeader>() == 26);
 
 pub struct Table {
-    pub data: DataFile,
+    pub data: SealedFile,
     pub summary: Extent,
     pub counts: Counts,
     pub smallest: Vec<u8>,
@@ -80,11 +80,12 @@ pub struct Table {
 impl Table {
     /// Opens a table whose last piece, the summary, has `summary_len` bytes.
     pub fn open(data: DataFile, summary_len: U32) -> Result<Self> {
+        let data = data.seal();
         verify_preamble(&data)?;
-        let offset = data.file.len().saturating_sub(u64::from(summary_len.get()) + CHECKSUM as u64);
+        let offset = data.len.saturating_sub(u64::from(summary_len.get()) + CHECKSUM as u64);
         let (summary, mut bytes) = (Extent { offset: offset.into(), len: summary_len }, Vec::new());
         read(&data, summary, &mut bytes)?;
-        let malformed = || Error::corrupt(format_args!("{} is malformed", data.file.name()));
+        let malformed = || Error::corrupt(format_args!("{} is malformed", data.name));
         let (header, rest) = SummaryHeader::ref_from_prefix(&bytes).map_err(|_| malformed())?;
         let (smallest, sections) =
             rest.split_at_checked(header.smallest_len.get().into()).ok_or_else(malformed)?;
@@ -96,7 +97,7 @@ impl Table {
 
     /// Bytes in the file.
     pub fn len(&self) -> u64 {
-        self.data.file.len()
+        self.data.len
     }
 
     /// The [`Section`]s, each under its last key.
@@ -141,7 +142,7 @@ impl Table {
         verify_preamble(&self.data)?;
         let ensure = |holds: bool, what: &str| match holds {
             true => Ok(()),
-            false => Err(Error::corrupt(format_args!("{}: {what}", self.data.file.name()))),
+            false => Err(Error::corrupt(format_args!("{}: {what}", self.data.name))),
         };
         let mut end = PREAMBLE as u64;
         let mut claim = |extent: Extent| {
@@ -178,23 +179,23 @@ impl Table {
     }
 }
 
-fn verify_preamble(data: &DataFile) -> Result<()> {
+fn verify_preamble(data: &SealedFile) -> Result<()> {
     let mut preamble = [0; PREAMBLE];
-    data.file.read(0, &mut preamble)?;
-    data.stamp.verify_preamble(&preamble, MAGIC, data.file.name())
+    data.read(0, &mut preamble)?;
+    data.stamp.verify_preamble(&preamble, MAGIC, &data.name)
 }
 
-fn read(data: &DataFile, extent: Extent, into: &mut Vec<u8>) -> Result<()> {
+fn read(data: &SealedFile, extent: Extent, into: &mut Vec<u8>) -> Result<()> {
     let (offset, len) = (extent.offset.get(), extent.len.get() as usize);
-    if extent.end() <= data.file.len() {
+    if extent.end() <= data.len {
         into.resize(len + CHECKSUM, 0);
-        data.file.read(offset, into)?;
+        data.read(offset, into)?;
         let stored: U64 = block::parse(&into[len..])?;
         into.truncate(len);
         if stored == data.stamp.checksum(into, offset) {
             return Ok(());
         }
     }
-    let name = data.file.name();
+    let name = &data.name;
     Err(Error::corrupt(format_args!("the block at byte {offset} of {name} fails its checksum")))
 }

@@ -229,7 +229,7 @@ impl Engine for NvmLog {
             let merged = self.catch_up(written);
             self.abandon_if_failed(merged)?;
         }
-        Ok(())
+        self.tables.shrink()
     }
 
     fn check(&self) -> Result<()> {

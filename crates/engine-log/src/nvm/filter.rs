@@ -124,6 +124,12 @@ impl Filters {
         self.generation.set(self.generation.get().wrapping_add(1));
     }
 
+    /// Moves those of its blocks that are among `blocks`, which are in address order.
+    pub fn relocate(&mut self, pool: &mut Pool, blocks: &[Ptr]) -> Result<()> {
+        self.top = relocate(pool, self.top, STRIDES.len(), blocks)?;
+        Ok(())
+    }
+
     /// Verifies every block and adds it to `owned`.
     pub fn check(&self, pool: &Pool, owned: &mut Vec<Ptr>) -> Result<()> {
         let mut row = vec![self.top];
@@ -145,4 +151,24 @@ impl Filters {
 #[inline]
 fn read<T: FromBytes + KnownLayout + Immutable>(pool: &Pool, ptr: Ptr) -> Result<Option<&T>> {
     if ptr.is_null() { Ok(None) } else { Ok(Some(parse(pool.read(ptr)?)?.0)) }
+}
+
+/// Where the block with `depth` levels under it is afterwards.
+fn relocate(pool: &mut Pool, mut ptr: Ptr, depth: usize, blocks: &[Ptr]) -> Result<Ptr> {
+    if blocks.binary_search_by_key(&ptr.offset(), |block| block.offset()).is_ok() {
+        pool.read(ptr)?;
+        pool.free(ptr);
+        (ptr, _) = pool.duplicate(ptr)?;
+    }
+    if depth > 0
+        && let Some(&children) = read::<Directory>(pool, ptr)?
+    {
+        for (slot, child) in children.into_iter().enumerate() {
+            let now = relocate(pool, child, depth - 1, blocks)?;
+            if now != child {
+                parse_mut::<Directory>(pool.edit(ptr)?)?.0[slot] = now;
+            }
+        }
+    }
+    Ok(ptr)
 }

@@ -49,10 +49,16 @@ pub struct Pace {
 impl Pace {
     /// The gauge for a MemTable that is about to get its first entry.
     pub fn new_gauge(self, tables: &Tables) -> Gauge {
-        let mean_size = tables.pool.usage().table / tables.roots.records.get().max(1);
         // While values shrink, those still to be replaced are far larger than the mean.
-        let usual_size = mean_size.max(tables.roots.last_replaced.get());
+        let usual_size = mean_size(tables).max(tables.roots.last_replaced.get());
         Gauge::new(self.memtable_weight(tables), usual_size)
+    }
+
+    /// The length past which a value is far from usual, if one of `longest` bytes is.
+    #[inline]
+    pub fn outsized(self, tables: &Tables, longest: u64) -> Option<u64> {
+        let least = self.log_size / 64;
+        (longest > least).then(|| least.max(4 * mean_size(tables))).filter(|&len| longest > len)
     }
 
     #[inline]
@@ -109,4 +115,8 @@ impl Pace {
     pub fn longest_patch(self) -> usize {
         self.log_size as usize / 16
     }
+}
+
+fn mean_size(tables: &Tables) -> u64 {
+    tables.pool.usage().table / tables.roots.records.get().max(1)
 }

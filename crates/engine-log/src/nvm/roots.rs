@@ -97,7 +97,8 @@ pub struct Roots {
     pub filters: Filters,
     /// The largest tuple that a value replaced in the last merge step.
     pub last_replaced: Magnitude,
-    reserved: u8,
+    /// The longest value that has been put since the store was last empty.
+    pub longest: Magnitude,
     /// By [`Level`]. The base has none.
     pub gauges: [Gauge; 2],
 }

@@ -142,6 +142,31 @@ impl Tables {
         Ok(())
     }
 
+    /// Does the moving that the pool asks for. Everything has been synced.
+    #[inline]
+    pub fn shrink(&mut self) -> Result<()> {
+        let outcome = Pool::shrink(self, Self::relocate);
+        self.roots = Roots::load(&self.pool);
+        outcome
+    }
+
+    fn relocate(&mut self, blocks: &[Ptr]) -> Result<()> {
+        let (mut roots, mut elsewhere) = (Roots::load(&self.pool), Vec::new());
+        'blocks: for &block in blocks {
+            for root in roots.trees.iter_mut().rev() {
+                if self.tree.relocate(&mut self.pool, root, block, |_| {})? {
+                    continue 'blocks;
+                }
+            }
+            elsewhere.push(block);
+        }
+        if !elsewhere.is_empty() {
+            roots.filters.relocate(&mut self.pool, &elsewhere)?;
+        }
+        roots.store(&mut self.pool);
+        Ok(())
+    }
+
     #[inline]
     pub fn commit(&mut self) {
         self.roots.store(&mut self.pool);

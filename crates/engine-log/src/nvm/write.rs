@@ -2,7 +2,7 @@
 
 use super::filter::CellIndex;
 use super::pace::{Pace, Work};
-use super::roots::{HiddenLen, Level};
+use super::roots::{HiddenLen, Level, Magnitude};
 use super::tables::{Tables, Version};
 use crate::bloom::KeyHash;
 use crate::buffer::Buffer;
@@ -31,14 +31,29 @@ pub struct Write<'a> {
 impl Write<'_> {
     pub fn put(&mut self, value: &[u8]) -> Result<Option<Work>> {
         let record = Record::new(self.key, value);
-        match self.mode {
-            Mode::Append => self.append(record)?,
-            Mode::Overwrite => {
-                let ptr = record.store(&mut self.tables.pool)?;
-                self.overwrite(Some(ptr))?;
-            }
+        let is_appended = self.mode == Mode::Append && !self.would_hide_outsized_value()?;
+        let roots = &mut self.tables.roots;
+        if value.len() as u64 > roots.longest.get() || roots.records == 0 {
+            roots.longest = Magnitude::of(value.len() as u64);
+        }
+        if is_appended {
+            self.append(record)?;
+        } else {
+            let ptr = record.store(&mut self.tables.pool)?;
+            self.overwrite(Some(ptr))?;
         }
         Ok(Some(Work::entry(0)))
+    }
+
+    /// Whether the key has an older value so much longer than most that the pace of merging would
+    /// leave it dead for long. Only a store that has had such values pays for looking.
+    #[inline]
+    fn would_hide_outsized_value(&self) -> Result<bool> {
+        let longest = self.tables.roots.longest.get();
+        let Some(outsized) = self.pace.outsized(self.tables, longest) else { return Ok(false) };
+        let older = self.tables.lookup(self.key).newest(Level::Active.older())?;
+        let len = older.map_or(Ok(None), |older| older.value_len())?;
+        Ok(len.is_some_and(|len| len as u64 > outsized))
     }
 
     /// Always overwrites, which needs the least of the reserve.

@@ -2,7 +2,7 @@
 
 use super::classes::Class;
 use super::runs::RUN_HEADER;
-use super::slabs::{ChunkNumber, Slab};
+use super::slabs::{ChunkNumber, Slab, is_taken};
 use super::{Heap, role};
 use crate::Ptr;
 use crate::block::parse;
@@ -51,12 +51,11 @@ impl Heap {
         census: &mut Census,
     ) -> Result<Option<(u64, (Class, Slab))>> {
         let (&slab, bitmap) = parse::<Slab>(header)?;
-        let class = Class::of(slab.block_size.into(), self.geometry)
-            .ok_or_else(|| Error::corrupt("a slab has no class"))?;
+        let class = slab.class(self.geometry)?;
         let (slots, size) = (self.slots(class), class.size() as u64);
         let mut used = 0;
-        for slot in (0..bitmap.len() * 8).filter(|slot| bitmap[slot / 8] >> (slot % 8) & 1 == 1) {
-            census.count(offset + slots.first + slot as u64 * size, size)?;
+        for slot in (0..bitmap.len() * 8).filter(|&slot| is_taken(bitmap, slot)) {
+            census.count(slots.offset(offset, class, slot), size)?;
             used += 1;
         }
         require(used > 0 && used == usize::from(slab.used), "a slab is miscounted")?;

@@ -26,7 +26,7 @@ impl Heap {
         // A step in memory is one huge page, so that no commit waits long. On a disk each step
         // costs a sync, so steps are longer.
         let on_disk = self.blocks.region.medium() == Some(Medium::Disk);
-        let step = (len / 16).min(if on_disk { 8 * HUGE_PAGE } else { HUGE_PAGE });
+        let step = (len / 32).min(if on_disk { 8 * HUGE_PAGE } else { HUGE_PAGE });
         self.events.growths += 1;
         [self.rounded((end + self.reserve()).max(len + step)).max(needed), needed]
             .into_iter()
@@ -41,7 +41,7 @@ impl Heap {
         let (top, len) = (self.root.top.get(), self.blocks.region.len());
         let kept = top + self.reserve();
         // More than a step of growth, so that the two do not alternate.
-        let slack = kept / 8 + if len > HUGE_PAGE { HUGE_PAGE } else { 2 * self.reserve() };
+        let slack = kept / 24 + self.unit(len).max(2 * self.reserve());
         if len <= (kept + slack).min(self.max_size) {
             return None;
         }
@@ -54,8 +54,13 @@ impl Heap {
         RESERVED_CHUNKS * self.chunk_size()
     }
 
+    /// Whole huge pages, once one more makes little difference.
+    #[inline]
+    fn unit(&self, len: u64) -> u64 {
+        if len > 32 * HUGE_PAGE { HUGE_PAGE } else { self.chunk_size() }
+    }
+
     fn rounded(&self, len: u64) -> u64 {
-        let unit = if len > HUGE_PAGE { HUGE_PAGE } else { self.chunk_size() };
-        len.next_multiple_of(unit).min(self.max_size).min(MAX_POOL)
+        len.next_multiple_of(self.unit(len)).min(self.max_size).min(MAX_POOL)
     }
 }

@@ -11,6 +11,9 @@ mod classes;
 mod growth;
 mod runs;
 mod slabs;
+mod vacate;
+
+pub use vacate::Vacate;
 
 use crate::block::{BLOCK_HEADER, CHECKSUM};
 use crate::blocks::Blocks;
@@ -70,6 +73,10 @@ pub struct Heap {
     pub max_size: u64,
     /// Whether allocations may take the space that is held back for deletes.
     pub reserve_is_open: bool,
+    /// While the top is being vacated, new spans must start below this.
+    pub ceiling: Option<u64>,
+    /// Bytes given back since this was last reset.
+    pub released: u64,
     pub events: HeapEvents,
     free_runs: FreeRuns,
 }
@@ -83,6 +90,8 @@ impl Heap {
             geometry,
             max_size,
             reserve_is_open: false,
+            ceiling: None,
+            released: 0,
             events: HeapEvents::default(),
             free_runs: FreeRuns::default(),
         }
@@ -114,6 +123,7 @@ impl Heap {
         };
         let used = &mut self.root.used[ptr.purpose() as usize];
         used.set(used.get().saturating_sub(capacity));
+        self.released += capacity;
         Ok(())
     }
 
@@ -154,8 +164,12 @@ impl Heap {
         self.geometry.chunk_size as u64
     }
 
+    /// Every span starts at a multiple of this.
+    fn granule(&self) -> u64 {
+        (self.chunk_size() / 256).max(RUN_HEADER)
+    }
+
     fn extent_span(&self, size: usize) -> u64 {
-        let granule = (self.chunk_size() / 256).max(RUN_HEADER);
-        (RUN_HEADER + size as u64).next_multiple_of(granule)
+        (RUN_HEADER + size as u64).next_multiple_of(self.granule())
     }
 }

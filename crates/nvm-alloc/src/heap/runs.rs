@@ -31,6 +31,8 @@ const _: () = assert!(size_of::<Run>() == 17);
 
 #[derive(Default)]
 pub struct FreeRuns {
+    /// In all of them.
+    pub bytes: u64,
     is_loaded: bool,
     by_offset: BTreeMap<u64, u64>,
     by_len: BTreeSet<(u64, u64)>,
@@ -64,23 +66,37 @@ impl FreeRuns {
             self.by_offset.insert(offset, len);
             self.by_len.insert((len, offset));
         }
+        self.bytes = self.bytes + len.unwrap_or(0) - old.unwrap_or(0);
         old
     }
 
     /// The length and offset of the smallest run that holds `len` bytes at a multiple of `align`.
     fn best_fit(&self, len: u64, align: u64) -> Option<(u64, u64)> {
-        let holds = |&&(room, at): &&(u64, u64)| at.next_multiple_of(align) + len <= at + room;
-        let near = self.by_len.range((len, 0)..).take(FITS_TRIED).find(holds);
+        let near =
+            self.by_len.range((len, 0)..).take(FITS_TRIED).find(|run| holds(run, len, align));
         near.or_else(|| self.by_len.range((len + align, 0)..).next()).copied()
     }
 
-    fn before(&self, offset: u64) -> Option<(u64, u64)> {
+    /// Like `best_fit`, but the lowest of the first few that lie below `ceiling`.
+    fn low_fit(&self, len: u64, align: u64, ceiling: u64) -> Option<(u64, u64)> {
+        let fits = self.by_len.range((len, 0)..).filter(|run| run.1 < ceiling);
+        let lowest = self.by_offset.iter().map(|(&at, &room)| (room, at));
+        let lowest = lowest.take_while(|run| run.1 < ceiling).take(FITS_TRIED);
+        let fits = fits.copied().filter(|run| holds(run, len, align)).take(FITS_TRIED);
+        lowest.filter(|run| holds(run, len, align)).chain(fits).min_by_key(|&(_, at)| at)
+    }
+
+    pub fn before(&self, offset: u64) -> Option<(u64, u64)> {
         self.by_offset.range(..offset).next_back().map(|(&at, &len)| (at, len))
     }
 
     fn first_from(&self, offset: u64) -> U64 {
         self.by_offset.range(offset..).next().map_or(0, |(&at, _)| at).into()
     }
+}
+
+fn holds(&(room, at): &(u64, u64), len: u64, align: u64) -> bool {
+    at.next_multiple_of(align) + len <= at + room
 }
 
 impl Heap {
@@ -100,7 +116,11 @@ impl Heap {
     /// Takes `len` bytes at a multiple of `align`, from a free run or else from the top.
     pub(super) fn take_run(&mut self, len: u64, align: u64) -> Result<u64> {
         self.load_free_runs()?;
-        let (start, end) = match self.free_runs.best_fit(len, align) {
+        let fit = match self.ceiling {
+            Some(ceiling) => Some(self.free_runs.low_fit(len, align, ceiling).ok_or(Error::Full)?),
+            None => self.free_runs.best_fit(len, align),
+        };
+        let (start, end) = match fit {
             Some((room, start)) => {
                 self.unlist(start)?;
                 self.events.reuses += 1;
@@ -167,7 +187,7 @@ impl Heap {
         Ok(runs)
     }
 
-    fn load_free_runs(&mut self) -> Result<()> {
+    pub(super) fn load_free_runs(&mut self) -> Result<()> {
         if !self.free_runs.is_loaded {
             for (offset, len) in self.stored_free_runs()? {
                 self.free_runs.replace(offset, Some(len));

@@ -6,7 +6,7 @@
 use super::classes::{CLASSES, Class};
 use super::{Heap, role};
 use crate::block::{BLOCK_HEADER, parse, parse_mut};
-use crate::{Ptr, layout};
+use crate::{Geometry, Ptr, Purpose, layout};
 use nvstore_emulator::{Error, LINE, Result};
 use zerocopy::little_endian::{U16, U32};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
@@ -34,12 +34,26 @@ pub struct Slab {
 
 const _: () = assert!(size_of::<Slab>() == 14);
 
+impl Slab {
+    pub fn class(self, geometry: Geometry) -> Result<Class> {
+        Class::of(self.block_size.into(), geometry)
+            .ok_or_else(|| Error::corrupt("a slab has no class"))
+    }
+}
+
 /// Where the blocks of one class lie in a chunk.
 #[derive(Clone, Copy)]
 pub struct Slots {
     pub first: u64,
     pub count: usize,
     bitmap_len: usize,
+}
+
+impl Slots {
+    #[inline]
+    pub fn offset(self, slab: u64, class: Class, slot: usize) -> u64 {
+        slab + self.first + (slot * class.size()) as u64
+    }
 }
 
 impl Heap {
@@ -72,7 +86,33 @@ impl Heap {
             let slab = *slab;
             self.unlink(slab, class)?;
         }
-        Ok(self.chunk_offset(chunk) + slots.first + (slot * class.size()) as u64)
+        Ok(slots.offset(self.chunk_offset(chunk), class, slot))
+    }
+
+    /// Allocates every unused block of the slab at `offset`, and adds them to `taken`.
+    pub(super) fn fill_slab(
+        &mut self,
+        offset: u64,
+        class: Class,
+        taken: &mut Vec<Ptr>,
+    ) -> Result<()> {
+        let (slots, before) = (self.slots(class), taken.len());
+        let chunk = ChunkNumber::new((offset / self.chunk_size()) as u32);
+        let (slab, bitmap) = self.edit_slab(chunk, class)?;
+        for slot in 0..slots.count.min(bitmap.len() * 8) {
+            if !is_taken(bitmap, slot) {
+                bitmap[slot / 8] |= 1 << (slot % 8);
+                taken.push(Ptr::new(
+                    slots.offset(offset, class, slot),
+                    class.size(),
+                    Purpose::Other,
+                ));
+            }
+        }
+        slab.used.set(slots.count as u16);
+        let (slab, added) = (*slab, taken.len() - before);
+        self.root.used[Purpose::Other as usize] += (added * class.size()) as u64;
+        if added > 0 { self.unlink(slab, class) } else { Ok(()) }
     }
 
     pub(super) fn return_slot(&mut self, offset: u64, class: Class) -> Result<()> {
@@ -160,4 +200,8 @@ fn take_first_clear(bitmap: &mut [u8]) -> Option<usize> {
     let bit = bitmap[index].trailing_ones();
     bitmap[index] |= 1 << bit;
     Some(index * 8 + bit as usize)
+}
+
+pub fn is_taken(bitmap: &[u8], slot: usize) -> bool {
+    bitmap.get(slot / 8).is_some_and(|byte| byte >> (slot % 8) & 1 == 1)
 }

@@ -4,12 +4,16 @@
 //! to the root, and the pool's commit switches the root. Only the allocator's own metadata goes
 //! through the log, so that is all that recovery replays.
 
+mod ledger;
+mod retention;
+
 use nvstore_emulator::Storage;
 use nvstore_engine_core::{
-    Capabilities, Config, Direction, Engine, EngineSpec, Event, Footprint, KeyRange, Record,
+    Capabilities, Config, Direction, Engine, EngineSpec, Event, Footprint, KeyRange, Pin, Record,
     Result, Tree, Updates, Visitor, check_patch, check_sizes,
 };
 use nvstore_nvm_alloc::{Pool, Ptr, RootId};
+use retention::Retention;
 
 /// The NVM-aware copy-on-write engine.
 pub const NVM_COW: EngineSpec = EngineSpec {
@@ -27,6 +31,9 @@ const NODE_SIZE: usize = 512;
 struct NvmCopyOnWrite {
     pool: Pool,
     tree: Tree,
+    retention: Retention,
+    /// Writes since the last sync.
+    writes: usize,
 }
 
 impl AsMut<Pool> for NvmCopyOnWrite {
@@ -38,43 +45,71 @@ impl AsMut<Pool> for NvmCopyOnWrite {
 impl NvmCopyOnWrite {
     fn open(storage: &Storage, config: &Config) -> Result<Self> {
         let tree = Tree::new(config.node_size.unwrap_or(NODE_SIZE), Updates::CopyOnWrite)?;
-        Ok(Self { pool: config.open_pool(storage, NAME)?, tree })
+        let pool = config.open_pool(storage, NAME)?;
+        Ok(Self { retention: Retention::new(&pool), pool, tree, writes: 0 })
     }
 
     fn root(&self) -> Ptr {
         Ptr::from_bits(self.pool.root(TREE))
     }
 
+    fn get_in(&self, root: Ptr, key: &[u8], value: &mut Vec<u8>) -> Result<bool> {
+        let Some((_, record)) = Tree::get(&self.pool, root, key)? else { return Ok(false) };
+        record.value.clone_into(value);
+        Ok(true)
+    }
+
+    /// Garbage is freed ahead of a write, so that it cannot make a store seem full.
+    #[inline]
+    fn begin_write(&mut self) -> Result<()> {
+        self.pool.ensure_writable()?;
+        if self.retention.has_garbage() && self.pool.is_synced() {
+            self.retention.reclaim(&mut self.pool)?;
+        }
+        self.writes += 1;
+        Ok(())
+    }
+
     /// Gives the key another record or none, and says whether it had one.
     fn repoint(&mut self, key: &[u8], record: Option<Ptr>) -> Result<bool> {
-        let (mut root, tree) = (self.root(), &mut self.tree);
-        tree.retired.clear();
-        let mut set = |pool: &mut Pool| tree.set(pool, &mut root, key, record);
-        let old = match record {
-            Some(_) => set(&mut self.pool)?,
-            None => Pool::with_reserve(&mut self.pool, set)?,
-        };
+        let mut root = self.root();
+        self.tree.retired.clear();
+        let old = self.tree.set(&mut self.pool, &mut root, key, record)?;
+        self.tree.retired.extend(old);
+        self.switch_to(root).map(|()| old.is_some())
+    }
+
+    /// Moves blocks for [`Pool::shrink`].
+    fn relocate(&mut self, blocks: &[Ptr]) -> Result<()> {
+        let mut root = self.root();
+        self.tree.retired.clear();
+        for &block in blocks {
+            self.tree.relocate(&mut self.pool, &mut root, block, |_| {})?;
+        }
+        self.switch_to(root)
+    }
+
+    #[inline]
+    fn switch_to(&mut self, root: Ptr) -> Result<()> {
         self.pool.set_root(TREE, root.to_bits());
-        self.tree.retired.drain(..).chain(old).for_each(|ptr| self.pool.free(ptr));
-        Ok(old.is_some())
+        self.tree.retired.drain(..).try_for_each(|old| self.retention.retire(&mut self.pool, old))
     }
 }
 
 impl Engine for NvmCopyOnWrite {
     fn get(&self, key: &[u8], value: &mut Vec<u8>) -> Result<bool> {
-        let Some((_, record)) = Tree::get(&self.pool, self.root(), key)? else { return Ok(false) };
-        record.value.clone_into(value);
-        Ok(true)
+        self.get_in(self.root(), key, value)
     }
 
     fn put(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
         check_sizes(key, value)?;
+        self.begin_write()?;
         let record = Record::new(key, value).store(&mut self.pool)?;
         self.repoint(key, Some(record)).map(drop)
     }
 
     fn patch(&mut self, key: &[u8], offset: usize, bytes: &[u8]) -> Result<bool> {
-        self.pool.ensure_writable()?;
+        self.begin_write()?;
         let Some((mut ptr, old)) = Tree::get(&self.pool, self.root(), key)? else {
             return Ok(false);
         };
@@ -88,12 +123,34 @@ impl Engine for NvmCopyOnWrite {
     }
 
     fn delete(&mut self, key: &[u8]) -> Result<bool> {
-        self.pool.ensure_writable()?;
-        self.repoint(key, None)
+        self.begin_write()?;
+        Pool::with_reserve(self, |engine| engine.repoint(key, None))
     }
 
     fn scan(&self, range: KeyRange, direction: Direction, visit: &mut Visitor) -> Result<()> {
         Tree::scan(&self.pool, self.root(), range, direction, visit)
+    }
+
+    fn pin(&mut self) -> Result<Pin> {
+        Ok(self.retention.pin(self.root()))
+    }
+
+    fn unpin(&mut self, pin: Pin) -> Result<()> {
+        self.retention.unpin(&mut self.pool, pin)
+    }
+
+    fn get_pinned(&self, pin: Pin, key: &[u8], value: &mut Vec<u8>) -> Result<bool> {
+        self.get_in(self.retention.root(pin)?, key, value)
+    }
+
+    fn scan_pinned(
+        &self,
+        pin: Pin,
+        range: KeyRange,
+        direction: Direction,
+        visit: &mut Visitor,
+    ) -> Result<()> {
+        Tree::scan(&self.pool, self.retention.root(pin)?, range, direction, visit)
     }
 
     fn put_note(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
@@ -105,22 +162,33 @@ impl Engine for NvmCopyOnWrite {
     }
 
     fn commit(&mut self) -> Result<()> {
-        self.pool.commit();
+        self.retention.commit(&mut self.pool);
         Ok(())
     }
 
     fn rollback(&mut self) -> Result<()> {
-        self.pool.rollback();
+        self.retention.rollback(&mut self.pool);
         Ok(())
     }
 
     fn sync(&mut self) -> Result<()> {
-        self.pool.sync()
+        let writes = std::mem::take(&mut self.writes);
+        if self.pool.is_synced() {
+            return Ok(());
+        }
+        self.retention.sync(&mut self.pool)?;
+        for _ in 0..Retention::steps_after(writes) {
+            if !(self.retention.has_garbage() && self.retention.reclaim(&mut self.pool)?) {
+                break;
+            }
+        }
+        if self.retention.is_idle() { Pool::shrink(self, Self::relocate) } else { Ok(()) }
     }
 
     fn check(&self) -> Result<()> {
         let mut owned = Vec::new();
         Tree::check(&self.pool, self.root(), &mut owned)?;
+        ledger::check(&self.pool, &mut owned)?;
         self.pool.check(owned)
     }
 

@@ -1,6 +1,8 @@
 //! Transactions. Three versions of the tree exist at once and share most of their pages: the
 //! durable one, the committed one, and that of the open transaction.
 
+mod shrink;
+
 use super::buffer::with_buffer;
 use super::free::Purpose;
 use super::master::Master;
@@ -11,9 +13,10 @@ use super::write::Writer;
 use super::{audit, read};
 use nvstore_emulator::{Access, Storage};
 use nvstore_engine_core::{
-    Config, Direction, Engine, Error, Event, Footprint, KeyRange, Result, Visitor, check_patch,
-    check_sizes,
+    Config, Direction, Engine, Error, Event, Footprint, KeyRange, Pin, Result, Visitor,
+    check_patch, check_sizes,
 };
+use shrink::Shrinking;
 use std::mem;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -34,6 +37,7 @@ pub struct Cow {
     durable: Master,
     /// The next master record. It is kept to save allocating one.
     next: Master,
+    shrinking: Shrinking,
     sealed: bool,
     poisoned: bool,
 }
@@ -43,6 +47,7 @@ impl Cow {
         let Recovered { file, master, sealed } = recovery::open(storage, config)?;
         Ok(Self {
             storage: storage.clone(),
+            shrinking: Shrinking::new((config.log_size / file.size.bytes()) as u64),
             pager: Pager::new(storage, config, file, &master)?,
             writer: Writer { root: master.state.root, ..Writer::default() },
             transaction: Transaction::None,
@@ -105,8 +110,16 @@ impl Cow {
         }
     }
 
+    /// Makes the committed tree durable, in a file that is about to be `cut_to` so many pages.
+    fn make_durable(&mut self, cut_to: Option<u32>) -> Result<()> {
+        let outcome = self.write_pages(cut_to).and_then(|()| self.publish());
+        let outcome = outcome.inspect_err(|cause| self.abandon(cause));
+        self.writer.root = self.committed;
+        outcome
+    }
+
     /// Writes the pages of the committed tree, and prepares the master record that names it.
-    fn write_pages(&mut self) -> Result<()> {
+    fn write_pages(&mut self, cut_to: Option<u32>) -> Result<()> {
         self.pager.flush([&mut self.committed])?;
         self.next.state = self.durable.state;
         self.next.state.root = self.committed;
@@ -114,7 +127,8 @@ impl Cow {
         self.next.state.proven = self.durable.state.committed;
         let file = &mut self.pager.file;
         self.pager.free.save(file, &mut self.next)?;
-        self.next.state.file_pages = file.pages().into();
+        let frontier = self.pager.free.frontier();
+        self.next.state.file_pages = cut_to.map_or(file.pages(), |cut| cut.max(frontier)).into();
         if file.unsynced > MAX_UNPROVEN.min(2 * self.pager.max_dirty) {
             // Orders the pages before their master record: they are too many to verify at open.
             file.sync()?;
@@ -133,6 +147,7 @@ impl Cow {
         file.sync()?;
         self.sealed = self.next.state.committed == self.durable.state.committed;
         mem::swap(&mut self.durable, &mut self.next);
+        self.pager.free.mark_durable();
         Ok(())
     }
 
@@ -143,6 +158,7 @@ impl Cow {
         self.last_commit = self.durable.state.committed;
         self.pager.dirty.clear();
         self.pager.free.reset(&self.durable);
+        self.poisoned = self.poisoned || self.pager.free.withhold_again(&self.pager.file).is_err();
     }
 }
 
@@ -206,15 +222,37 @@ impl Engine for Cow {
         } else if self.is_synced() {
             return Ok(());
         }
-        let outcome = self.write_pages().and_then(|()| self.publish());
-        let outcome = outcome.inspect_err(|cause| self.abandon(cause));
-        self.writer.root = self.committed;
-        outcome
+        self.make_durable(None)?;
+        self.shrink()
+    }
+
+    fn pin(&mut self) -> Result<Pin> {
+        Ok(self.pager.free.pin(self.durable.state.root))
+    }
+
+    fn unpin(&mut self, pin: Pin) -> Result<()> {
+        self.pager.free.unpin(pin, &self.pager.file)
+    }
+
+    fn get_pinned(&self, pin: Pin, key: &[u8], value: &mut Vec<u8>) -> Result<bool> {
+        read::get(&self.pager, self.pager.free.pinned(pin)?, key, value)
+    }
+
+    fn scan_pinned(
+        &self,
+        pin: Pin,
+        range: KeyRange,
+        direction: Direction,
+        visit: &mut Visitor,
+    ) -> Result<()> {
+        read::scan(&self.pager, self.pager.free.pinned(pin)?, range, direction, visit)
     }
 
     fn close(&mut self) -> Result<()> {
         self.undo();
         self.sync()?;
+        // Short-lived processes would otherwise begin passes and never finish one.
+        self.advance_pass(u64::MAX)?;
         if self.sealed || self.storage.access() == Access::ReadOnly {
             return Ok(());
         }
@@ -245,6 +283,7 @@ impl Engine for Cow {
             ("growth", free.growths),
             ("eviction", cache.evictions()),
             ("spill", counts.spills),
+            ("relocation", self.shrinking.passes),
         ]
     }
 }

@@ -1,5 +1,7 @@
 //! A heap of checksummed blocks that changes in transactions.
 
+mod shrink;
+
 use crate::block::parse;
 use crate::blocks::Blocks;
 use crate::heap::{Heap, Root};
@@ -7,6 +9,7 @@ use crate::layout::{self, Superblock};
 use crate::log::{Failure, Log, apply_volatile};
 use crate::{Geometry, Protocol, Ptr, Purpose, write_set::Change};
 use nvstore_emulator::{Access, Error, Result, Storage};
+use shrink::Shrinking;
 use std::ops::Range;
 use zerocopy::IntoBytes;
 
@@ -63,6 +66,7 @@ pub struct Pool {
     committed: (Root, usize),
     synced: Root,
     is_poisoned: bool,
+    shrinking: Shrinking,
     scratch: Vec<Range<usize>>,
 }
 
@@ -127,8 +131,8 @@ impl Pool {
 
     fn over(heap: Heap, durable: Option<(Log, Storage)>) -> Self {
         let (committed, synced) = ((heap.root, 0), heap.root);
-        let (frees, scratch) = Default::default();
-        Self { heap, durable, frees, committed, synced, is_poisoned: false, scratch }
+        let (frees, shrinking, scratch) = Default::default();
+        Self { heap, durable, frees, committed, synced, is_poisoned: false, shrinking, scratch }
     }
 
     fn format(&mut self) -> Result<()> {
@@ -203,6 +207,12 @@ impl Pool {
         staged.find(ptr.offset()).is_some_and(|position| staged.change(position) == Change::New)
     }
 
+    /// The offsets of the blocks allocated since the last sync.
+    pub fn new_offsets(&self) -> impl Iterator<Item = u64> {
+        let all = self.heap.blocks.staged.iter().map(|(staged, _)| staged);
+        all.filter(|staged| staged.change == Change::New).map(|staged| staged.offset)
+    }
+
     /// Runs `work` on a pool or its owner, with access to the space that is held back so that a
     /// full pool can delete. When that is used up, it may pass the maximum size.
     pub fn with_reserve<O: AsMut<Self>, T>(owner: &mut O, work: impl FnOnce(&mut O) -> T) -> T {
@@ -268,14 +278,19 @@ impl Pool {
         self.start_afresh();
     }
 
+    /// Whether nothing has changed since the last sync.
+    #[inline]
+    pub fn is_synced(&self) -> bool {
+        self.heap.blocks.staged.is_empty() && self.frees.is_empty() && self.heap.root == self.synced
+    }
+
     /// Commits, and makes everything since the last sync durable, atomically.
     ///
     /// If that fails before anything was logged, as it does with `Full`, those changes are
     /// discarded and the pool carries on. Otherwise it can be read but not written.
     #[inline]
     pub fn sync(&mut self) -> Result<()> {
-        let is_unchanged = self.heap.blocks.staged.is_empty() && self.frees.is_empty();
-        if is_unchanged && self.heap.root == self.synced {
+        if self.is_synced() {
             return Ok(());
         }
         if self.is_poisoned {
@@ -388,6 +403,7 @@ impl Pool {
         ];
         if let Some((log, _)) = &self.durable {
             events.extend([("log wrap", log.events.wraps), ("log spill", log.events.spills)]);
+            events.push(("relocation", self.shrinking.steps));
         }
         events
     }

@@ -7,16 +7,22 @@
 //! A page that the open transaction frees is reusable at once if that transaction made it, after
 //! the commit if no master has seen it, and otherwise after the next sync.
 
+mod aside;
+
 use super::buffer::with_buffer;
 use super::file::PageFile;
 use super::master::Master;
 use super::page::{PageId, PageRef, TxnId};
+use aside::Aside;
 use nvstore_engine_core::{Error, Result};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
-/// The file grows by an eighth, but by no more than this at once.
+/// The file grows by a sixteenth, but by no more than this at once.
 const MAX_GROWTH_BYTES: usize = 4 << 20;
 const MIN_GROWTH_PAGES: u32 = 16;
+
+/// Each process that ends with pages aside leaves one more stack. Past this many they are joined.
+const MAX_STACKS: usize = 8;
 
 #[derive(FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
 #[repr(C)]
@@ -40,6 +46,8 @@ pub struct FreeList {
     pub purpose: Purpose,
     pub reuses: u64,
     pub growths: u64,
+    /// Pages freed since this was last reset.
+    pub released: u64,
     /// The last transaction that a durable master covers.
     synced: TxnId,
     max_pages: u32,
@@ -49,6 +57,7 @@ pub struct FreeList {
     stacked: u32,
     ready: Vec<PageId>,
     after_sync: Vec<PageId>,
+    aside: Aside,
     txn: Changes,
 }
 
@@ -60,6 +69,8 @@ struct Changes {
     spare: Vec<PageId>,
     after_commit: Vec<PageId>,
     after_sync: Vec<PageId>,
+    /// Those that a snapshot sees.
+    held: Vec<PageRef>,
 }
 
 impl FreeList {
@@ -79,6 +90,8 @@ impl FreeList {
         self.ready.clone_from(&master.free);
         self.after_sync.clear();
         self.txn = Changes::default();
+        self.aside.snapshots.truncate(self.aside.synced_held);
+        (self.aside.ceiling, self.aside.parked, self.aside.list_pages) = Default::default();
     }
 
     pub fn allocate(&mut self, file: &mut PageFile) -> Result<PageId> {
@@ -93,6 +106,10 @@ impl FreeList {
     }
 
     pub fn release(&mut self, at: PageRef) {
+        if self.aside.snapshots.sees(at.born.into()) {
+            return self.txn.held.push(at);
+        }
+        self.released += 1;
         let list = match at.born {
             born if born == self.open => &mut self.txn.spare,
             born if born > self.synced => &mut self.txn.after_commit,
@@ -103,9 +120,12 @@ impl FreeList {
 
     /// Finds room for the list pages now, so that `save` needs none.
     pub fn prepare(&mut self, file: &mut PageFile) -> Result<()> {
-        let freed = self.after_sync.len() + self.txn.after_sync.len();
+        let batch = file.size.free_batch();
+        let aside = self.aside.pages().len() + self.txn.held.len();
+        let unlisted = aside - self.aside.list_pages.len() * batch;
+        let freed = self.after_sync.len() + self.txn.after_sync.len() + unlisted;
         let returned = self.txn.spare.len() + self.txn.after_commit.len();
-        self.ensure(file, (freed / file.size.free_batch()).saturating_sub(returned) as u64)
+        self.ensure(file, (freed / batch).saturating_sub(returned) as u64)
     }
 
     pub fn commit(&mut self, file: &mut PageFile) -> Result<()> {
@@ -114,6 +134,7 @@ impl FreeList {
         self.ready.append(&mut self.txn.spare);
         self.ready.append(&mut self.txn.after_commit);
         self.after_sync.append(&mut self.txn.after_sync);
+        self.txn.held.drain(..).for_each(|at| self.aside.snapshots.hold(at.page, at.born.into()));
         self.open = self.open.next();
         Ok(())
     }
@@ -123,56 +144,80 @@ impl FreeList {
         self.txn.spare.clear();
         self.txn.after_commit.clear();
         self.txn.after_sync.clear();
+        self.txn.held.clear();
     }
 
     /// Records the list in `master`, and in new list pages if it is too long. No page may be
     /// allocated until that master is durable.
     pub fn save(&mut self, file: &mut PageFile, master: &mut Master) -> Result<()> {
         let (batch, born) = (file.size.free_batch(), master.state.committed);
+        self.unstack_down_to(MAX_STACKS, file)?;
+        self.aside.park(&mut self.after_sync);
         // All are taken first, while `ready` holds only pages that the old master does not need.
+        let aside_homes = self.aside.pages().len() / batch - self.aside.list_pages.len();
         let mut homes = Vec::new();
-        while self.ready.len() + self.after_sync.len() > (homes.len() + 2) * batch {
-            self.ensure(file, 1)?;
+        while homes.len() < aside_homes
+            || self.ready.len() + self.after_sync.len() > (homes.len() - aside_homes + 2) * batch
+        {
+            self.grow(file, 1)?;
             homes.push(self.take(file)?);
+        }
+        let (aside_homes, homes) = homes.split_at(aside_homes);
+        for &home in aside_homes {
+            let next = self.aside.list_pages.last().copied().unwrap_or_default();
+            let pages = &self.aside.pages()[self.aside.list_pages.len() * batch..][..batch];
+            let written = write_list_page(file, home, born, next, pages)?;
+            self.aside.list_pages.push(written);
         }
         self.ready.append(&mut self.after_sync);
         for (&home, pages) in homes.iter().zip(self.ready.chunks_exact(batch)) {
             let next = self.stacks.pop().unwrap_or_default();
-            self.stacks.push(with_buffer(|page| {
-                page.clear();
-                page.resize(file.size.bytes(), 0);
-                let list = list_page(page, batch);
-                list.next = next;
-                list.batch.copy_from_slice(pages);
-                file.write(home, born, page)
-            })?);
+            self.stacks.push(write_list_page(file, home, born, next, pages)?);
             self.stacked = self.stacked.saturating_add(batch as u32);
         }
         self.ready.drain(..homes.len() * batch);
         self.synced = born;
+        let stacked_aside = self.aside.list_pages.len() * batch;
         master.state.frontier = self.frontier.into();
-        master.state.stacked = self.stacked.into();
+        master.state.stacked = self.stacked.saturating_add(stacked_aside as u32).into();
         master.stacks.clone_from(&self.stacks);
+        master.stacks.extend(self.aside.list_pages.last());
         master.free.clone_from(&self.ready);
+        master.free.extend(&self.aside.pages()[stacked_aside..]);
         Ok(())
     }
 
-    /// The pages that are in the tree, or wait for the open transaction to end.
-    pub fn pages_in_use(&self, file: &PageFile) -> u64 {
-        let stacks = self.stacked as usize + self.stacked as usize / file.size.free_batch();
-        let free = self.ready.len() + self.after_sync.len() + stacks;
-        u64::from(self.frontier).saturating_sub(free as u64)
+    /// The first page that has never been used.
+    pub fn frontier(&self) -> u32 {
+        self.frontier
     }
 
-    /// The pages that can be written now.
-    fn available(&self, file: &PageFile) -> u64 {
-        let untouched = file.pages() - self.frontier;
-        self.ready.len() as u64 + u64::from(self.stacked) + u64::from(untouched)
+    /// The pages that are in the tree or a snapshot, or wait for the open transaction to end.
+    #[inline]
+    pub fn pages_in_use(&self, file: &PageFile) -> u64 {
+        let list_pages = self.stacked >> file.size.free_batch().ilog2();
+        let waiting = self.after_sync.len() + self.aside.parked.len() + list_pages as usize;
+        u64::from(self.frontier).saturating_sub(self.listed() + waiting as u64)
+    }
+
+    /// The pages below the frontier that can be written now.
+    #[inline]
+    fn listed(&self) -> u64 {
+        self.ready.len() as u64 + u64::from(self.stacked)
+    }
+
+    /// Makes `wanted` pages available. A store that needs its end again stops shrinking.
+    fn ensure(&mut self, file: &mut PageFile, wanted: u64) -> Result<()> {
+        if self.listed() < wanted {
+            self.stop_shrinking();
+        }
+        self.grow(file, wanted)
     }
 
     /// Grows the file until `wanted` pages are available.
-    fn ensure(&mut self, file: &mut PageFile, wanted: u64) -> Result<()> {
-        let missing = wanted.saturating_sub(self.available(file));
+    fn grow(&mut self, file: &mut PageFile, wanted: u64) -> Result<()> {
+        let untouched = file.pages() - self.frontier;
+        let missing = wanted.saturating_sub(self.listed() + u64::from(untouched));
         if missing == 0 {
             return Ok(());
         }
@@ -180,7 +225,7 @@ impl FreeList {
         let least = u32::try_from(u64::from(pages) + missing).ok();
         let least = least.filter(|&least| least <= self.max_pages).ok_or(Error::Full)?;
         let step =
-            (pages / 8).clamp(MIN_GROWTH_PAGES, (MAX_GROWTH_BYTES / file.size.bytes()) as u32);
+            (pages / 16).clamp(MIN_GROWTH_PAGES, (MAX_GROWTH_BYTES / file.size.bytes()) as u32);
         match file.resize(least.saturating_add(step).min(self.max_pages)) {
             Err(Error::Full) => file.resize(least)?,
             outcome => outcome?,
@@ -189,13 +234,28 @@ impl FreeList {
         Ok(())
     }
 
+    /// Moves the batch on top of the last stack, if there is one, to `ready`.
+    fn unstack(&mut self, file: &PageFile) -> Result<()> {
+        let Some(&top) = self.stacks.last() else { return Ok(()) };
+        let next = read_list_page(file, top, self.frontier, &mut self.ready)?;
+        self.stacks.pop();
+        self.stacks.extend(next);
+        self.stacked = self.stacked.saturating_sub(file.size.free_batch() as u32);
+        self.after_sync.push(top.page);
+        Ok(())
+    }
+
+    #[inline]
+    fn unstack_down_to(&mut self, stacks: usize, file: &PageFile) -> Result<()> {
+        while self.stacks.len() > stacks {
+            self.unstack(file)?;
+        }
+        Ok(())
+    }
+
     fn take(&mut self, file: &PageFile) -> Result<PageId> {
-        if let (true, Some(&top)) = (self.ready.is_empty(), self.stacks.last()) {
-            let next = read_list_page(file, top, self.frontier, &mut self.ready)?;
-            self.stacks.pop();
-            self.stacks.extend(next);
-            self.stacked = self.stacked.saturating_sub(self.ready.len() as u32);
-            self.after_sync.push(top.page);
+        if self.ready.is_empty() {
+            self.unstack(file)?;
         }
         if let Some(page) = self.ready.pop() {
             self.reuses += 1;
@@ -218,6 +278,23 @@ fn reserve(file: &PageFile) -> u64 {
 
 fn list_page(page: &mut [u8], batch: usize) -> &mut ListPage {
     ListPage::mut_from_prefix_with_elems(page, batch).expect("a batch fits in a page").0
+}
+
+fn write_list_page(
+    file: &mut PageFile,
+    home: PageId,
+    born: TxnId,
+    next: PageRef,
+    pages: &[PageId],
+) -> Result<PageRef> {
+    with_buffer(|page| {
+        page.clear();
+        page.resize(file.size.bytes(), 0);
+        let list = list_page(page, pages.len());
+        list.next = next;
+        list.batch.copy_from_slice(pages);
+        file.write(home, born, page)
+    })
 }
 
 /// Appends a list page's batch to `out`, and returns the list page below it.
