@@ -1,11 +1,9 @@
 //! The handle to an open store.
 
-use crate::iter::Source;
-use crate::key::{LAST_TABLE_KEY, TableId};
+use crate::key::TableId;
 use crate::store::{Directory, Pinned, Store};
-use crate::{Error, Options, Result, Snapshot, Stats, Table, Tx};
+use crate::{Error, Options, Result, Snapshot, Stats, Table, Tx, catalog};
 use nvstore_emulator::{Access, Storage};
-use nvstore_engine_core::journal::Op;
 use std::ops::Deref;
 use std::path::Path;
 use std::sync::Arc;
@@ -57,18 +55,9 @@ impl Db {
         if let Some(table) = self.existing_table(name)? {
             return Ok(table);
         }
-        let key = TableId::CATALOG.key(name.as_bytes())?;
-        self.store.write_all(|writer| {
-            if let Some(number) = read_number(writer, &key)? {
-                return Ok(self.numbered(number));
-            }
-            let last = read_number(writer, LAST_TABLE_KEY)?.unwrap_or(0);
-            let number = last.checked_add(1).ok_or(Error::Full)?;
-            for key in [&*key, LAST_TABLE_KEY] {
-                writer.write(Op::Put { key, value: &number.to_le_bytes() })?;
-            }
-            Ok(self.numbered(number))
-        })
+        self.store
+            .write_all(|writer| catalog::find_or_create(writer, name))
+            .map(|id| self.with_id(id))
     }
 
     /// The table with this name, if there is one.
@@ -80,11 +69,7 @@ impl Db {
     /// # Ok::<(), nvstore::Error>(())
     /// ```
     pub fn existing_table(&self, name: &str) -> Result<Option<Table>> {
-        if name.is_empty() {
-            return Err(Error::Invalid("a table's name cannot be empty".into()));
-        }
-        let number = read_number(&*self.store, &TableId::CATALOG.key(name.as_bytes())?)?;
-        Ok(number.map(|number| self.numbered(number)))
+        Ok(catalog::find(&*self.store, name)?.map(|id| self.with_id(id)))
     }
 
     /// The names of the tables, in byte order. The default table has none.
@@ -97,7 +82,7 @@ impl Db {
     /// # Ok::<(), nvstore::Error>(())
     /// ```
     pub fn table_names(&self) -> Result<Vec<String>> {
-        let catalog = Table { id: TableId::CATALOG, ..self.0.clone() };
+        let catalog = self.with_id(TableId::CATALOG);
         catalog.iter().map(|record| String::from_utf8(record?.0).map_err(Error::corrupt)).collect()
     }
 
@@ -199,18 +184,9 @@ impl Db {
         Arc::into_inner(self.0.store).map_or(Ok(()), |mut store| store.close())
     }
 
-    fn numbered(&self, number: u32) -> Table {
-        Table { id: TableId::new(number), ..self.0.clone() }
+    fn with_id(&self, id: TableId) -> Table {
+        Table { id, ..self.0.clone() }
     }
-}
-
-fn read_number(source: &(impl Source + ?Sized), key: &[u8]) -> Result<Option<u32>> {
-    let mut value = Vec::new();
-    if !source.get(key, &mut value)? {
-        return Ok(None);
-    }
-    let bytes = value.try_into().map_err(|_| Error::corrupt("a table's number is malformed"))?;
-    Ok(Some(u32::from_le_bytes(bytes)))
 }
 
 impl Deref for Db {

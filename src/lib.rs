@@ -19,6 +19,7 @@
 
 #[cfg(feature = "tokio")]
 mod asynchronous;
+mod catalog;
 mod db;
 mod iter;
 mod key;

@@ -1,11 +1,9 @@
 //! Transactions and snapshots.
 
-mod named;
-
 use crate::iter::{Source, scan_from, scan_table};
 use crate::key::TableId;
 use crate::store::{Identity, Pinned, Writer};
-use crate::{Error, Iter, Result, Table};
+use crate::{Error, Iter, Result, Table, catalog};
 use nvstore_engine_core::Direction;
 use nvstore_engine_core::journal::Op;
 use std::ops::{Bound, ControlFlow, RangeBounds};
@@ -221,6 +219,22 @@ impl WriteTx<'_> {
     /// ```
     pub fn table(&mut self, table: &Table) -> Result<WriteTx<'_>> {
         switch(self.store, self.access as &mut dyn Writer, table)
+    }
+
+    /// The table with this name, in the same transaction. If there is none, the transaction
+    /// creates it, so a rollback leaves no table behind.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let db = nvstore::Db::open(dir.path())?;
+    /// db.write(|tx| tx.table_named("users")?.put("1", "Ada"))?;
+    /// assert!(db.write(|tx| tx.table_named("orders")?.put([0; 5000], "too long")).is_err());
+    /// assert_eq!(db.table_names()?, ["users"]);
+    /// # Ok::<(), nvstore::Error>(())
+    /// ```
+    pub fn table_named(&mut self, name: &str) -> Result<WriteTx<'_>> {
+        let table = catalog::find_or_create(self.access, name)?;
+        Ok(Tx { access: self.access as &mut dyn Writer, table, store: self.store })
     }
 
     /// Sets the key's value.
