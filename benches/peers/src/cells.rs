@@ -160,7 +160,7 @@ fn headline() -> Vec<Cell> {
 
 fn wide(huge: bool) -> Vec<Cell> {
     const RECORDS: u32 = 50_000;
-    /// Larger records are fewer, so that a cell holds this much at most.
+    /// Larger records are fewer, so that a cell holds about this much.
     const BYTES: u32 = 16 << 20;
 
     let cell = |name: &str, steps: &[_]| Cell {
@@ -174,7 +174,8 @@ fn wide(huge: bool) -> Vec<Cell> {
         steps: steps.to_vec(),
     };
     let varied = |name: String| cell(&name, &[LOAD, READS, HALF_WHOLE]);
-    let sized = |cell: Cell| Cell { records: RECORDS.min(BYTES / cell.record_bytes()), ..cell };
+    let sized =
+        |cell: Cell| Cell { records: (BYTES / cell.record_bytes()).clamp(64, RECORDS), ..cell };
     let (reads, writes) = (updating(0, Write::Whole), updating(100, Write::Whole));
 
     let mut cells = vec![cell(
@@ -207,7 +208,7 @@ fn wide(huge: bool) -> Vec<Cell> {
         [0, 1000, 16 << 10, 1 << 20]
             .map(|value_len| sized(Cell { value_len, ..varied(format!("values-{value_len}")) })),
     );
-    let counts = [1000, 500_000].into_iter().chain(huge.then_some(10_000_000));
+    let counts = [1000, 1_000_000].into_iter().chain(huge.then_some(10_000_000));
     cells.extend(counts.map(|records| Cell { records, ..varied(format!("records-{records}")) }));
     cells.extend([10, 1000, 100_000].map(|per_commit| Cell {
         records: 100_000,
@@ -237,6 +238,9 @@ impl Cell {
     pub fn describe(&self) -> String {
         let place = if self.on_disk { ", on disk" } else { "" };
         let Self { records, keys, value_len, .. } = self;
+        if let [(_, Step::Typed)] = self.steps[..] {
+            return format!("{records} records, random u64 keys, structs of five fields");
+        }
         format!("{records} records, {keys}, {value_len}-byte values{place}")
     }
 }

@@ -17,7 +17,7 @@ const PANELS: [(&str, &str, &str); 6] = [
     ("main", "90% updates", "90% updates"),
     ("main", "load", "Load, one commit per insert"),
     ("main", "scans of 50", "Scans of 50 records"),
-    ("small", "reads", "Reads of 100-byte values"),
+    ("small", "reads", "Reads, 16 B keys, 100 B values"),
 ];
 
 const OURS: RGBColor = RGBColor(16, 62, 120);

@@ -8,10 +8,10 @@ use nvstore::EngineKind;
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-const LEGEND: &str = "Figures are medians of the rounds, ± half their range. Scans count records \
-    if they are full ones. A dagger (†) marks a timed load that ran out of time; the rest was \
-    loaded in bulk, untimed. Other steps also end at a time limit, so a slow store does only the \
-    first of the operations.";
+const LEGEND: &str = "Figures are medians of the rounds, ± half their range. Each measurement has a \
+    time limit, so a slow store does only the first of the operations. A dagger (†) marks a load \
+    that reached it; if other work follows, the rest was loaded in bulk, untimed. Loads, full \
+    scans, import, export and check count records; other rates count operations.";
 
 /// The columns from `first_figure` on are aligned to the right.
 fn table(

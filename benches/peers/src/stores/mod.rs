@@ -16,6 +16,7 @@ mod sled;
 #[cfg(feature = "sqlite")]
 mod sqlite;
 
+use crate::cells::Cell;
 use crate::work::Row;
 use anyhow::{Context, Result, bail};
 use std::path::PathBuf;
@@ -65,6 +66,13 @@ pub struct Setup {
     pub partitions: usize,
 }
 
+impl Setup {
+    pub fn new(cell: &Cell, folder: PathBuf, cache_bytes: u64, partitions: usize) -> Self {
+        let (key_len, record_bytes) = (cell.keys.len(), cell.record_bytes() as usize);
+        Self { folder, cache_bytes, key_len, record_bytes, records: cell.records, partitions }
+    }
+}
+
 /// The error of a store that has no way to do something.
 #[derive(Debug)]
 pub struct Skip(pub &'static str);
@@ -79,8 +87,10 @@ impl error::Error for Skip {}
 
 pub type Visit<'a> = &'a mut dyn FnMut(&[u8], &[u8]);
 
-/// Lends each of its records to the function that it is given. It can be called again.
-pub type Records<'a> = &'a dyn Fn(&mut dyn FnMut(&[u8], &[u8]) -> Result<()>) -> Result<()>;
+pub type Put<'a> = &'a mut dyn FnMut(&[u8], &[u8]) -> Result<()>;
+
+/// Lends each of its records to the function that it is given.
+pub type Records<'a> = &'a dyn Fn(Put) -> Result<()>;
 
 pub type Pending<T> = Pin<Box<dyn Future<Output = Result<T>> + Send>>;
 
@@ -112,9 +122,14 @@ pub trait Store: Send + Sync + 'static {
         self.put(key, spare)
     }
 
+    /// Like [`Store::put_many`], but it need not be atomic.
+    fn fill(&self, records: Records) -> Result<()> {
+        self.put_many(records)
+    }
+
     /// Fills an empty store with records that are in key order.
     fn import(&self, records: Records) -> Result<()> {
-        self.put_many(records)
+        self.fill(records)
     }
 
     /// Verifies the whole store.

@@ -45,7 +45,7 @@ impl Store for Sled {
         self.sync()
     }
 
-    fn import(&self, records: Records) -> Result<()> {
+    fn fill(&self, records: Records) -> Result<()> {
         records(&mut |key, value| Ok(self.db.insert(key, value).map(drop)?))?;
         self.sync()
     }

@@ -56,14 +56,8 @@ pub struct Turn<'a> {
 impl<'a> Turn<'a> {
     pub fn new(cell: &'a Cell, name: &'a str, folder: PathBuf, with: &Settings) -> Result<Self> {
         let (ops, limit) = cell.suite.limits();
-        let setup = Setup {
-            folder,
-            cache_bytes: with.cache,
-            key_len: cell.keys.len(),
-            record_bytes: cell.record_bytes() as usize,
-            records: cell.records,
-            partitions: if cell.entrants == Entrants::Partitioned { with.partitions } else { 1 },
-        };
+        let partitions = if cell.entrants == Entrants::Partitioned { with.partitions } else { 1 };
+        let setup = Setup::new(cell, folder, with.cache, partitions);
         Ok(Self {
             cell,
             name,
@@ -91,6 +85,12 @@ impl<'a> Turn<'a> {
 
     fn take_steps(&mut self) -> Result<()> {
         self.open()?;
+        if !matches!(self.cell.steps[0].1, Step::Import) {
+            // Some stores finish setting up at their first write, which would swamp a short load.
+            for kind in [Kind::Put, Kind::Delete] {
+                Player::default().play(self.store(), self.cell.keys, &self.witness(kind))?;
+            }
+        }
         let mut is_loaded = false;
         for &(name, step) in &self.cell.steps {
             let wants_records = !matches!(step, Step::Load { .. } | Step::Import | Step::Typed);
@@ -118,13 +118,13 @@ impl<'a> Turn<'a> {
     fn finish_load(&mut self) -> Result<()> {
         let rest = &self.model.records[self.model.present().count()..];
         for records in rest.chunks(BULK_BYTES.div_ceil(self.cell.record_bytes()) as usize) {
-            self.store().put_many(&|put| play::lend(self.cell.keys, records, put))?;
+            self.store().fill(&|put| play::lend(self.cell.keys, records, put))?;
         }
         self.model.records.iter_mut().for_each(|record| record.present = true);
         self.model.verify(self.store()).map(drop)
     }
 
-    /// The last write that is known to be acknowledged before a kill.
+    /// An operation on a record that no script touches.
     fn witness(&self, kind: Kind) -> Op {
         Op { kind, field: 0, record: Record::new(self.cell.records, self.cell.value_len) }
     }

@@ -106,7 +106,7 @@ impl Model {
                 Mix::Scans => Kind::Scan,
                 Mix::Deletes => Kind::Delete,
                 Mix::Missing => {
-                    let record = Record { id: count + place, present: false, ..*record };
+                    let record = Record { id: count + 1 + place, present: false, ..*record };
                     return Op { kind: Kind::Get, field: 0, record };
                 }
                 _ if !random.random_ratio(percent, 100) => Kind::Get,

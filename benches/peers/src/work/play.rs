@@ -2,7 +2,7 @@
 
 use super::data::{FIELD, Keys, Record};
 use super::model::{Kind, Op};
-use crate::stores::Store;
+use crate::stores::{Put, Store};
 use anyhow::{Result, ensure};
 use std::hint::black_box;
 use std::sync::{Arc, Barrier};
@@ -99,11 +99,7 @@ fn expect(Op { record, field, .. }: &Op, found: Option<&Vec<u8>>) -> Result<()> 
 }
 
 /// Lends the keys and values of records, as [`Store::put_many`] wants them.
-pub fn lend(
-    keys: Keys,
-    records: &[Record],
-    put: &mut dyn FnMut(&[u8], &[u8]) -> Result<()>,
-) -> Result<()> {
+pub fn lend(keys: Keys, records: &[Record], put: Put) -> Result<()> {
     let (mut key, mut value) = (Vec::new(), Vec::new());
     records
         .iter()
@@ -165,4 +161,30 @@ pub fn on_tasks(
     let tasks = Vec::from_iter(scripts.into_iter().map(task));
     let done = tasks.into_iter().map(|task| runtime.block_on(task)?).collect::<Result<_>>()?;
     Ok((done, start.elapsed()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::stores::{self, Setup};
+    use crate::work::model::{Mix, Model};
+
+    #[test]
+    fn a_stale_value_fails_reads_scans_and_verification() -> Result<()> {
+        let folder = tempfile::tempdir()?;
+        let cell = crate::cells::Cell { records: 100, ..crate::cells::all(false).remove(0) };
+        let setup = Setup::new(&cell, folder.path().into(), 1 << 20, 1);
+        let (store, mut model) = (stores::open("lmdb", &setup)?, Model::new(&cell));
+        model.records.iter_mut().for_each(|record| record.present = true);
+        store.fill(&|put| lend(cell.keys, &model.records, put))?;
+
+        let put = model.scripts(Mix::Uniform { percent: 100 }, 1, 1, 0)[0][0];
+        model.apply(&[put]);
+        let mut player = Player { last_key: model.last_key(), ..Player::default() };
+        let mut play = |kind| player.play(&*store, cell.keys, &Op { kind, ..put });
+        assert!(play(Kind::Get).is_err() && play(Kind::Scan).is_err());
+        assert!(model.verify(&*store).is_err());
+        [Kind::Put, Kind::Get, Kind::Scan].into_iter().try_for_each(play)?;
+        model.verify(&*store).map(drop)
+    }
 }
