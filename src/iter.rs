@@ -37,17 +37,19 @@ pub fn scan_table(
     if is_in_order { Ok(()) } else { Err(Error::corrupt("a scan met a key that is out of order")) }
 }
 
-/// Visits up to `limit` records of a table from `start` on, and returns how many.
+/// Visits up to `limit` records of a table from `start` on, or from it back, and returns how many.
 pub fn scan_from(
     source: &(impl Source + ?Sized),
     table: TableId,
-    start: &[u8],
+    (start, direction): (&[u8], Direction),
     limit: usize,
     mut visit: impl FnMut(&[u8], &[u8]),
 ) -> Result<usize> {
-    let (span, mut visited) = (table.span(start..), 0);
+    let span =
+        if direction == Direction::Forward { table.span(start..) } else { table.span(..=start) };
+    let mut visited = 0;
     if limit > 0 {
-        scan_table(source, (table, &span), Direction::Forward, |_, key, value| {
+        scan_table(source, (table, &span), direction, |_, key, value| {
             visit(key, value);
             visited += 1;
             if visited < limit { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }

@@ -27,7 +27,7 @@ pub const MAX_KEY: usize = 4096;
 pub const MAX_VALUE: usize = nvstore_engine_core::MAX_VALUE;
 
 /// Keys up to this long, with their prefix, need no allocation.
-const INLINE: usize = 128;
+const INLINE: usize = 64;
 
 /// A number from this byte on follows it as four more.
 const WIDE: u8 = 0xF0;

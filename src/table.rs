@@ -4,6 +4,7 @@ use crate::iter::{Source, scan_from};
 use crate::key::TableId;
 use crate::store::Store;
 use crate::{Error, Iter, ReadTx, Result, Tx, WriteTx};
+use nvstore_engine_core::Direction;
 use std::fmt;
 use std::ops::RangeBounds;
 use std::sync::Arc;
@@ -241,7 +242,27 @@ impl Table {
         limit: usize,
         visit: impl FnMut(&[u8], &[u8]),
     ) -> Result<usize> {
-        scan_from(&*self.store, self.id, start.as_ref(), limit, visit)
+        scan_from(&*self.store, self.id, (start.as_ref(), Direction::Forward), limit, visit)
+    }
+
+    /// Like [`scan`](Self::scan), in descending order from `start`.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let db = nvstore::Db::open(dir.path())?;
+    /// ["a", "b", "c"].iter().try_for_each(|key| db.put(key, ""))?;
+    /// let mut keys = Vec::new();
+    /// db.scan_back("b", 10, |key, _| keys.extend_from_slice(key))?;
+    /// assert_eq!(keys, b"ba");
+    /// # Ok::<(), nvstore::Error>(())
+    /// ```
+    pub fn scan_back(
+        &self,
+        start: impl AsRef<[u8]>,
+        limit: usize,
+        visit: impl FnMut(&[u8], &[u8]),
+    ) -> Result<usize> {
+        scan_from(&*self.store, self.id, (start.as_ref(), Direction::Backward), limit, visit)
     }
 
     /// Runs `work` on one state of the store. Readers run in parallel; writers wait for them.

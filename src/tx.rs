@@ -169,7 +169,27 @@ impl<A: Source> Tx<A> {
         limit: usize,
         visit: impl FnMut(&[u8], &[u8]),
     ) -> Result<usize> {
-        scan_from(&self.access, self.table, start.as_ref(), limit, visit)
+        scan_from(&self.access, self.table, (start.as_ref(), Direction::Forward), limit, visit)
+    }
+
+    /// Like [`scan`](Self::scan), in descending order from `start`.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// # let db = nvstore::Db::open(dir.path())?;
+    /// ["a", "b", "c"].iter().try_for_each(|key| db.put(key, ""))?;
+    /// let mut keys = Vec::new();
+    /// db.read(|tx| tx.scan_back("b", 10, |key, _| keys.extend_from_slice(key)))?;
+    /// assert_eq!(keys, b"ba");
+    /// # Ok::<(), nvstore::Error>(())
+    /// ```
+    pub fn scan_back(
+        &self,
+        start: impl AsRef<[u8]>,
+        limit: usize,
+        visit: impl FnMut(&[u8], &[u8]),
+    ) -> Result<usize> {
+        scan_from(&self.access, self.table, (start.as_ref(), Direction::Backward), limit, visit)
     }
 }
 

@@ -43,13 +43,13 @@ impl<'a> Record<'a> {
     }
 
     /// The record at `ptr`, verified.
-    #[inline]
+    #[inline(always)]
     pub fn read(pool: &'a Pool, ptr: Ptr) -> Result<Self> {
         Self::parse(pool.read(ptr)?)
     }
 
     /// The record at `ptr`, which proves nothing until it has been verified.
-    #[inline]
+    #[inline(always)]
     pub fn read_unverified(pool: &'a Pool, ptr: Ptr) -> Result<Self> {
         Self::parse(pool.read_unverified(ptr)?)
     }
@@ -80,7 +80,7 @@ impl<'a> Record<'a> {
         Ok(ptr)
     }
 
-    #[inline]
+    #[inline(always)]
     fn parse(payload: &'a [u8]) -> Result<Self> {
         let malformed = || Error::corrupt("a record is malformed");
         let (shape, rest) = nvstore_nvm_alloc::parse::<Shape>(payload)?;

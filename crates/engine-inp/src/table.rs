@@ -196,9 +196,13 @@ impl Table {
         Ok(old.is_some())
     }
 
-    fn forget_moved(&self) {
+    fn forget_moved(&mut self) {
         if let Some(path) = &self.hash_path {
             self.moved.iter().for_each(|&hash| path.set(hash, None));
+        }
+        // Readers may note the blocks of committed transactions again, until those are synced.
+        if self.pool.is_synced() {
+            self.moved.clear();
         }
     }
 }

@@ -2,18 +2,24 @@
 
 use crate::Ptr;
 use crate::block::{BLOCK_HEADER, Block, CHECKSUM};
+use crate::checksum::scramble;
 use crate::write_set::{Change, WriteSet};
 use nvstore_emulator::{Error, LINE, Region, Result};
+
+/// Enough for the upper levels of a tree.
+const VERIFIED: usize = 256;
 
 pub struct Blocks {
     pub region: Region,
     pub staged: WriteSet,
     pub salt: u64,
+    /// Pointers that the writer has verified, direct-mapped, each with the write set that did.
+    verified: Box<[(u64, u64); VERIFIED]>,
 }
 
 impl Blocks {
     pub fn new(region: Region, salt: u64) -> Self {
-        Self { region, staged: WriteSet::default(), salt }
+        Self { region, staged: WriteSet::default(), salt, verified: Box::new([(0, 0); VERIFIED]) }
     }
 
     #[inline]
@@ -31,6 +37,23 @@ impl Blocks {
         block.get(BLOCK_HEADER..).ok_or_else(|| damaged(ptr))
     }
 
+    /// Verifies a block, unless that has been done since the last sync.
+    #[inline]
+    pub fn verify(&mut self, ptr: Ptr) -> Result<()> {
+        if self.is_first_use(ptr) {
+            let outcome = self.payload(ptr, true).map(drop);
+            return outcome.inspect_err(|_| self.verified.fill((0, 0)));
+        }
+        Ok(())
+    }
+
+    /// Notes the block as verified for this write set, and says whether that is news.
+    #[inline]
+    fn is_first_use(&mut self, ptr: Ptr) -> bool {
+        let note = (ptr.to_bits(), self.staged.number() + 1);
+        std::mem::replace(&mut self.verified[scramble(note.0) as usize % VERIFIED], note) != note
+    }
+
     /// The open transaction's copy of a block's payload. The block is verified first, or its
     /// damage would get a fresh checksum.
     #[inline]
@@ -38,7 +61,9 @@ impl Blocks {
         let block = match self.staged.find(ptr.offset()) {
             Some(position) => self.staged.edit(position),
             None => {
-                let block = stored(&self.region, self.salt, ptr, true)?;
+                let verify = self.is_first_use(ptr);
+                let block = stored(&self.region, self.salt, ptr, verify)
+                    .inspect_err(|_| self.verified.fill((0, 0)))?;
                 self.staged.stage_copy(ptr.offset(), block)
             }
         };
@@ -101,10 +126,10 @@ fn stored(region: &Region, salt: u64, ptr: Ptr, verify: bool) -> Result<&[u8]> {
         None => Block::of(region.read(offset, BLOCK_HEADER)?).map_or(0, Block::size),
     };
     let padded = region.read(offset, size)?;
-    Block::of(padded)
-        .and_then(|header| padded.get(..header.size()))
-        .filter(|block| !verify || Block::is_intact(block, place(salt, offset)))
-        .ok_or_else(|| damaged(ptr))
+    match Block::of(padded).and_then(|header| padded.get(..header.size())) {
+        Some(block) if !verify || Block::is_intact(block, place(salt, offset)) => Ok(block),
+        _ => Err(damaged(ptr)),
+    }
 }
 
 #[cold]

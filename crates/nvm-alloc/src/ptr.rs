@@ -97,7 +97,7 @@ impl Ptr {
 
     /// The padded size of the block with its header, unless it is too large to say.
     #[inline]
-    pub(crate) fn size(self) -> Option<usize> {
+    pub fn size(self) -> Option<usize> {
         let units = self.to_bits() >> OFFSET_BITS & UNKNOWN_SIZE;
         (units != UNKNOWN_SIZE).then_some(units as usize * UNIT)
     }

@@ -51,10 +51,12 @@ pub const KEPT_BUFFER: usize = 4 << 20;
 pub struct WriteSet {
     staged: Vec<Staged>,
     bytes: Vec<u8>,
-    /// The newest copy of each block that is past the first `UNINDEXED`.
+    /// The newest copy of each block, once there are more than `UNINDEXED`.
     index: HashMap<u64, usize>,
     /// How many of `staged` belong to committed transactions.
     committed: usize,
+    /// How often it has been cleared.
+    number: u64,
 }
 
 impl WriteSet {
@@ -63,15 +65,21 @@ impl WriteSet {
         self.staged.is_empty()
     }
 
+    #[inline]
+    pub fn number(&self) -> u64 {
+        self.number
+    }
+
     /// The position of the newest copy of the block at `offset`.
     #[inline]
     pub fn find(&self, offset: u64) -> Option<usize> {
-        if self.staged.len() > UNINDEXED
-            && let Some(&position) = self.index.get(&offset)
-        {
-            return Some(position);
+        if self.staged.is_empty() {
+            None
+        } else if self.index.is_empty() {
+            self.staged.iter().rposition(|staged| staged.offset == offset)
+        } else {
+            self.index.get(&offset).copied()
         }
-        self.staged.iter().take(UNINDEXED).rposition(|staged| staged.offset == offset)
     }
 
     #[inline]
@@ -124,10 +132,12 @@ impl WriteSet {
         staged.hides = hides.map(|older| {
             (older, std::mem::replace(&mut self.staged[older].change, Change::Dropped))
         });
-        if self.staged.len() >= UNINDEXED {
-            self.index.insert(staged.offset, self.staged.len());
-        }
         self.staged.push(staged);
+        if !self.index.is_empty() {
+            self.index.insert(staged.offset, self.staged.len() - 1);
+        } else if self.staged.len() > UNINDEXED {
+            self.index.extend(self.staged.iter().map(|staged| staged.offset).zip(0..));
+        }
         &mut self.bytes[staged.block()]
     }
 
@@ -175,12 +185,10 @@ impl WriteSet {
             && let Some(staged) = self.staged.pop()
         {
             self.bytes.truncate(staged.start);
-            self.index.remove(&staged.offset);
+            let was_indexed = self.index.remove(&staged.offset).is_some();
             if let Some((older, change)) = staged.hides {
                 self.staged[older].change = change;
-                if older >= UNINDEXED {
-                    self.index.insert(staged.offset, older);
-                }
+                self.index.extend(was_indexed.then_some((staged.offset, older)));
             }
         }
     }
@@ -188,8 +196,9 @@ impl WriteSet {
     #[inline]
     pub fn clear(&mut self) {
         if self.bytes.capacity() > KEPT_BUFFER {
-            *self = Self::default();
+            *self = Self { number: self.number, ..Self::default() };
         }
+        self.number += 1;
         if !self.index.is_empty() {
             // Clearing takes as long as the map is wide, so one huge set must not tax the next.
             self.index.clear();

@@ -1,6 +1,6 @@
 //! nvstore as an application uses it: the public `Db`, with its defaults.
 
-use super::{COUNTED, Pending, Records, Setup, Store, Visit, visit_all};
+use super::{COUNTED, Pending, Records, Setup, Store, Visit};
 use crate::work::Row;
 use anyhow::Result;
 use nvstore::{AsyncDb, Db, EngineKind, Options, TypedTable};
@@ -67,7 +67,7 @@ impl Store for Ours {
     }
 
     fn scan_back(&self, visit: Visit) -> Result<()> {
-        visit_all(self.db.iter().rev(), visit)
+        Ok(self.db.scan_back([u8::MAX; nvstore::MAX_KEY], usize::MAX, visit).map(drop)?)
     }
 
     fn check(&mut self) -> Result<()> {

@@ -5,15 +5,20 @@ use crate::{Direction, Record, Result};
 use nvstore_nvm_alloc::{Pool, Ptr};
 use std::ops::{Bound, Range};
 
-/// How many records are fetched ahead of the one being visited.
-const AHEAD: usize = 3;
+/// Records are fetched ahead of the one being visited: about this many bytes, within these counts.
+const BYTES_AHEAD: usize = 2048;
+const RECORDS_AHEAD: (usize, usize) = (3, 12);
 
 /// Gives a tree's records one at a time. It verifies every node and record that it passes.
 pub struct Cursor<'a> {
     pool: &'a Pool,
     direction: Direction,
-    /// From the root down: each node, and the children or entries that are still to come.
+    /// From the root down: each inner node, and the children that are still to come.
     path: Vec<(Node<'a>, Range<usize>)>,
+    /// The records of one leaf, in the order of their visit.
+    records: Vec<Ptr>,
+    next: usize,
+    ahead: usize,
 }
 
 impl<'a> Cursor<'a> {
@@ -24,52 +29,70 @@ impl<'a> Cursor<'a> {
         start: Bound<&[u8]>,
         direction: Direction,
     ) -> Result<Self> {
-        let mut cursor = Self { pool, direction, path: Vec::new() };
+        let mut cursor =
+            Self { pool, direction, path: Vec::new(), records: Vec::new(), next: 0, ahead: 0 };
         if !root.is_null() {
             let root = Node::read(pool, root, Trust::Verified)?;
-            cursor.path.reserve(usize::from(root.header.level) + 1);
             cursor.descend(root, start)?;
         }
         Ok(cursor)
     }
 
     /// The next record, or `None` at the end of the tree.
-    #[inline]
+    #[inline(always)]
     pub fn advance(&mut self) -> Result<Option<(Ptr, Record<'a>)>> {
-        while let Some((node, rest)) = self.path.last_mut() {
+        if self.next == self.records.len() && !self.enter_next_leaf()? {
+            return Ok(None);
+        }
+        if let Some(&later) = self.records.get(self.next + self.ahead) {
+            self.pool.prefetch(later);
+        }
+        let ptr = self.records[self.next];
+        self.next += 1;
+        Ok(Some((ptr, Record::read(self.pool, ptr)?)))
+    }
+
+    /// Moves on to a leaf that has records, if there is one.
+    fn enter_next_leaf(&mut self) -> Result<bool> {
+        while self.next == self.records.len() {
+            let Some((node, rest)) = self.path.last_mut() else { return Ok(false) };
             match take(rest, self.direction) {
                 None => drop(self.path.pop()),
-                Some(position) if node.is_leaf() => {
-                    if let Some(ahead) = nth(rest, AHEAD - 1, self.direction) {
-                        self.pool.prefetch(node.entry(ahead).record);
-                    }
-                    let ptr = node.entry(position).record;
-                    return Ok(Some((ptr, Record::read(self.pool, ptr)?)));
-                }
                 Some(index) => {
                     let child = node.read_child(self.pool, index, Trust::Verified)?;
                     self.descend(child, Bound::Unbounded)?;
                 }
             }
         }
-        Ok(None)
+        Ok(true)
+    }
+
+    fn enter(&mut self, leaf: &Node, positions: Range<usize>) {
+        self.records.clear();
+        self.records.reserve(leaf.capacity);
+        self.records.extend(positions.map(|position| leaf.record(position)));
+        if self.direction == Direction::Backward {
+            self.records.reverse();
+        }
+        let size = self.records.first().and_then(|ptr| ptr.size()).unwrap_or(BYTES_AHEAD).max(1);
+        (self.next, self.ahead) = (0, (BYTES_AHEAD / size).clamp(RECORDS_AHEAD.0, RECORDS_AHEAD.1));
+        self.records.iter().take(self.ahead).for_each(|&ptr| self.pool.prefetch(ptr));
+        if let Some((parent, rest)) = self.path.last()
+            && let Some(index) = take(&mut rest.clone(), self.direction)
+        {
+            self.pool.prefetch(parent.child(index));
+        }
     }
 
     fn descend(&mut self, mut node: Node<'a>, start: Bound<&[u8]>) -> Result<()> {
         loop {
             let mut rest = self.ahead_of(&node, start)?;
             if node.is_leaf() {
-                for position in (0..AHEAD).filter_map(|n| nth(&rest, n, self.direction)) {
-                    self.pool.prefetch(node.entry(position).record);
-                }
-                self.path.push((node, rest));
+                self.enter(&node, rest);
                 return Ok(());
             }
             let index = take(&mut rest, self.direction).expect("an inner node has a child");
             let child = node.read_child(self.pool, index, Trust::Verified)?;
-            if let Some(next) = nth(&rest, 0, self.direction).filter(|_| child.is_leaf()) {
-                self.pool.prefetch(node.child(next));
-            }
             self.path.push((std::mem::replace(&mut node, child), rest));
         }
     }
@@ -95,13 +118,5 @@ fn take(rest: &mut Range<usize>, direction: Direction) -> Option<usize> {
     match direction {
         Direction::Forward => rest.next(),
         Direction::Backward => rest.next_back(),
-    }
-}
-
-#[inline]
-fn nth(rest: &Range<usize>, n: usize, direction: Direction) -> Option<usize> {
-    match direction {
-        Direction::Forward => rest.clone().nth(n),
-        Direction::Backward => rest.clone().nth_back(n),
     }
 }

@@ -29,9 +29,17 @@ impl Head {
     pub fn of(suffix: &[u8]) -> Self {
         let word = match suffix.first_chunk() {
             Some(&bytes) => u64::from_be_bytes(bytes) & !0xFF,
-            None => {
-                suffix.iter().zip((1..8).rev()).map(|(&byte, at)| u64::from(byte) << (8 * at)).sum()
-            }
+            // Two loads that may overlap, in place of a loop or a call.
+            None => match (suffix.first_chunk(), suffix.last_chunk()) {
+                (Some(&first), Some(&last)) => {
+                    let [first, last] =
+                        [first, last].map(|half| u64::from(u32::from_be_bytes(half)));
+                    first << 32 | last << (64 - 8 * suffix.len())
+                }
+                _ => {
+                    (0..3).filter_map(|at| Some(u64::from(*suffix.get(at)?) << (56 - 8 * at))).sum()
+                }
+            },
         };
         Self(U64::new(word | suffix.len().min(BYTES + 1) as u64))
     }

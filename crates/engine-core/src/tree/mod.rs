@@ -66,7 +66,7 @@ impl Tree {
         Self::descend(pool, root, key, Trust::Verified)?.map(read).transpose()
     }
 
-    #[inline]
+    #[inline(always)]
     fn descend(pool: &Pool, root: Ptr, key: &[u8], trust: Trust) -> Result<Option<Ptr>> {
         if root.is_null() {
             return Ok(None);
@@ -75,7 +75,7 @@ impl Tree {
         loop {
             let found = node.search(pool, key, trust)?;
             if node.is_leaf() {
-                return Ok(found.is_match.then(|| node.entry(found.position).record));
+                return Ok(found.is_match.then(|| node.record(found.position)));
             }
             node = node.read_child(pool, found.child(), trust)?;
         }

@@ -82,7 +82,7 @@ pub struct Node<'a> {
 }
 
 impl<'a> Node<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn read(pool: &'a Pool, ptr: Ptr, trust: Trust) -> Result<Self> {
         let payload = match trust {
             Trust::Verified => pool.read(ptr)?,
@@ -100,13 +100,13 @@ impl<'a> Node<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn read_child(&self, pool: &'a Pool, index: usize, trust: Trust) -> Result<Self> {
         Self::read_below(pool, self.child(index), self.header.level, trust)
     }
 
     /// Levels must fall by one, so that no damage can make a cycle.
-    #[inline]
+    #[inline(always)]
     pub fn read_below(pool: &'a Pool, ptr: Ptr, parent_level: u8, trust: Trust) -> Result<Self> {
         let node = Self::read(pool, ptr, trust)?;
         if node.header.level.checked_add(1) != Some(parent_level) {
@@ -115,12 +115,17 @@ impl<'a> Node<'a> {
         Ok(node)
     }
 
-    /// A root, or the child of a node at `parent_level`, verified.
-    #[inline]
-    pub fn read_under(pool: &'a Pool, ptr: Ptr, parent_level: Option<u8>) -> Result<Self> {
+    /// A root, or the child of a node at `parent_level`.
+    #[inline(always)]
+    pub fn read_under(
+        pool: &'a Pool,
+        ptr: Ptr,
+        parent_level: Option<u8>,
+        trust: Trust,
+    ) -> Result<Self> {
         match parent_level {
-            Some(level) => Self::read_below(pool, ptr, level, Trust::Verified),
-            None => Self::read(pool, ptr, Trust::Verified),
+            Some(level) => Self::read_below(pool, ptr, level, trust),
+            None => Self::read(pool, ptr, trust),
         }
     }
 
@@ -141,10 +146,18 @@ impl<'a> Node<'a> {
         Entry { head: self.field(slot, 0), record: self.field(slot, size_of::<Head>()), child }
     }
 
+    /// The record or separator of an entry.
+    #[inline]
+    pub fn record(&self, position: usize) -> Ptr {
+        self.field(self.order[position], size_of::<Head>())
+    }
+
     /// One of the `count() + 1` children.
     #[inline]
     pub fn child(&self, index: usize) -> Ptr {
-        index.checked_sub(1).map_or(self.header.first_child, |position| self.entry(position).child)
+        index.checked_sub(1).map_or(self.header.first_child, |position| {
+            self.field(self.order[position], LEAF_ENTRY)
+        })
     }
 
     #[inline]
@@ -155,21 +168,21 @@ impl<'a> Node<'a> {
 
     /// Unverified, a leaf's only entry with the key's head counts as a match: the caller is about
     /// to read that record anyway.
-    #[inline]
+    #[inline(always)]
     pub fn search(&self, pool: &Pool, key: &[u8], trust: Trust) -> Result<Found> {
         let Some(suffix) = key.strip_prefix(self.prefix) else {
             let position = if key < self.prefix { 0 } else { self.count() };
             return Ok(Found { position, is_match: false });
         };
         let head = Head::of(suffix);
-        let has_head = |slot: &u8| self.field::<Head>(*slot, 0) == head;
-        let position = self.order.partition_point(|&slot| self.field::<Head>(slot, 0) < head);
-        let rest = &self.order[position..];
-        let is_match = rest.first().is_some_and(has_head);
+        let (position, end) = match self.is_leaf() {
+            true => rank::<LEAF_ENTRY>(self.entries, self.count(), head),
+            false => rank::<INNER_ENTRY>(self.entries, self.count(), head),
+        };
+        let (ties, is_match) = (end - position, end > position);
         if !is_match || head.is_whole() {
             return Ok(Found { position, is_match });
         }
-        let ties = rest.iter().take_while(|slot| has_head(slot)).count();
         if ties == 1 && self.is_leaf() && trust == Trust::Unverified {
             return Ok(Found { position, is_match });
         }
@@ -185,7 +198,7 @@ impl<'a> Node<'a> {
     ) -> Result<Found> {
         while !ties.is_empty() {
             let position = ties.start.midpoint(ties.end);
-            let ptr = self.entry(position).record;
+            let ptr = self.record(position);
             let record = match trust {
                 Trust::Verified => Record::read(pool, ptr)?,
                 Trust::Unverified => Record::read_unverified(pool, ptr)?,
@@ -198,6 +211,21 @@ impl<'a> Node<'a> {
         }
         Ok(Found { position: ties.start, is_match: false })
     }
+}
+
+/// How many of the first `count` entries have a head below `head`, and how many have one up to it.
+/// Counting needs neither their order nor a branch, so all their lines are fetched at once.
+#[inline]
+fn rank<const WIDTH: usize>(entries: &[u8], count: usize, head: Head) -> (usize, usize) {
+    let heads = entries
+        .as_chunks::<WIDTH>()
+        .0
+        .iter()
+        .take(count)
+        .filter_map(|entry| Head::read_from_prefix(entry).ok());
+    heads.fold((0, 0), |(below, up_to), (own, _)| {
+        (below + usize::from(own < head), up_to + usize::from(own <= head))
+    })
 }
 
 /// A verified node being changed. The slots in use are always the first `count`.

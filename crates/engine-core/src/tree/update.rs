@@ -92,7 +92,8 @@ impl Update<'_> {
     }
 
     fn apply(&mut self, ptr: Ptr, parent_level: Option<u8>, is_last: bool) -> Result<Outcome> {
-        let node = Node::read_under(self.pool, ptr, parent_level)?;
+        self.pool.verify(ptr)?;
+        let node = Node::read_under(self.pool, ptr, parent_level, Trust::Unverified)?;
         let found = node.search(self.pool, self.key, Trust::Verified)?;
         let position = found.position;
         if node.is_leaf() {

@@ -53,13 +53,13 @@ impl Log {
         let is_spilled = self.spill_if_large(heap, free_from).map_err(Failure::Refused)?;
         let region = &mut heap.blocks.region;
         let mut persist = || {
-            self.flush_homes(region)?;
             self.append(region, Kind::Redo, is_spilled)?;
             // Orders the record, its new blocks and the last commit's home lines before this
             // commit's home lines.
             region.fence()
         };
         persist().map_err(Failure::InDoubt)?;
+        self.unflushed.clear();
         let mut apply = || {
             self.witness(region)?;
             let body = if is_spilled { &self.redo } else { &self.body };
@@ -122,6 +122,7 @@ impl Log {
             self.flush_homes(region)?;
             // Orders the home lines before the record that ends their replay.
             region.fence()?;
+            self.unflushed.clear();
         }
         self.body.clear();
         self.append(region, Kind::Settled, false)?;
@@ -140,9 +141,10 @@ impl Log {
         region.fence()
     }
 
+    /// The caller of `commit` has done this for the commit before.
     #[inline]
-    pub(super) fn flush_homes(&mut self, region: &mut Region) -> Result<()> {
-        self.unflushed.drain(..).try_for_each(|(offset, len)| region.flush(offset, len))
+    pub fn flush_homes(&self, region: &mut Region) -> Result<()> {
+        self.unflushed.iter().try_for_each(|&(offset, len)| region.flush(offset, len))
     }
 }
 

@@ -35,7 +35,7 @@ pub struct Log {
     /// Where the next record goes, unless it has to wrap.
     tail: u64,
     last: Seq,
-    /// Home bytes that have been applied and not yet flushed.
+    /// Home bytes that have been applied and are not yet durable.
     unflushed: Vec<(u64, usize)>,
     /// The record being built, and for `undo` the new bytes.
     body: Body,

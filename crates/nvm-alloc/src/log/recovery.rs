@@ -140,7 +140,7 @@ impl Log {
         self.flush_homes(region)?;
         // Orders the record and all that it relies on before its own home lines, as the commit's
         // fence would have.
-        region.fence()
+        region.fence().map(|()| self.unflushed.clear())
     }
 }
 

@@ -151,15 +151,22 @@ impl Pool {
     }
 
     /// A block's payload, verified.
-    #[inline]
+    #[inline(always)]
     pub fn read(&self, ptr: Ptr) -> Result<&[u8]> {
         self.heap.blocks.payload(ptr, true)
     }
 
     /// A block's payload, which may be any bytes at all if the pool is damaged.
-    #[inline]
+    #[inline(always)]
     pub fn read_unverified(&self, ptr: Ptr) -> Result<&[u8]> {
         self.heap.blocks.payload(ptr, false)
+    }
+
+    /// Verifies a block for a writer, who may then read it unverified. The work is done once
+    /// between two syncs.
+    #[inline]
+    pub fn verify(&mut self, ptr: Ptr) -> Result<()> {
+        self.heap.blocks.verify(ptr)
     }
 
     /// Hints that a block will be read soon.
@@ -309,6 +316,10 @@ impl Pool {
     #[inline]
     fn write_out(&mut self) -> Result<(), Failure> {
         self.ensure_writable().map_err(Failure::Refused)?;
+        if let Some((log, _)) = &self.durable {
+            // Early, so that these lines are on their way while the record is made.
+            log.flush_homes(&mut self.heap.blocks.region).map_err(Failure::Refused)?;
+        }
         let free_from = self.heap.root.top.get();
         self.frees
             .drain(..)
