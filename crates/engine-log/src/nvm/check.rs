@@ -20,10 +20,10 @@ impl Tables {
     fn check_entries(&self, level: Level) -> Result<()> {
         let (root, gauge) = (self.roots.tree(level), self.roots.gauges.get(level as usize));
         let mut cursor = Cursor::new(&self.pool, root, Bound::Unbounded, Direction::Forward)?;
-        let mut weight = 0;
+        let mut weight = 0u64;
         while let Some((_, record)) = cursor.advance()? {
             self.check_entry(level, record)?;
-            weight += gauge.map_or(Ok(0), |gauge| gauge.weigh(record))?;
+            weight = weight.wrapping_add(gauge.map_or(Ok(0), |gauge| gauge.weigh(record))?);
         }
         ensure(gauge.is_none_or(|gauge| gauge.weight == weight), "a MemTable's weight is wrong")
     }
