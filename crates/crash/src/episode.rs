@@ -9,8 +9,8 @@ use nvstore_engine_core::{Config, EngineSpec, Error, Protocol};
 use std::fmt;
 use std::str::FromStr;
 
-/// Shrinking stops once it has tried this many states.
-const SHRINK_STATES: u64 = 150_000;
+/// Shrinking stops once it has been through this many states and crash points together.
+const SHRINK_EFFORT: u64 = 200_000;
 
 /// What an episode does to its store.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -113,7 +113,7 @@ impl Violation {
         let mut run = self.ops.len().div_ceil(2);
         while run > 0 {
             let mut start = 0;
-            while start < self.ops.len() && tally.states() < SHRINK_STATES {
+            while start < self.ops.len() && tally.states() + tally.crash_points < SHRINK_EFFORT {
                 let end = self.ops.len().min(start + run);
                 if !self.try_instead(
                     spec,

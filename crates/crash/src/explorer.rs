@@ -224,7 +224,8 @@ impl<'a> Explorer<'a> {
             let outcome = self.recover_and_crash(persistence, point.window, &retried);
             outcome.map_err(|finding| finding.after(killed))?;
         }
-        if point.call.promise.as_ref().is_some_and(|promise| promise.is_sealed) {
+        let is_sealed = point.call.promise.as_ref().is_some_and(|promise| promise.is_sealed);
+        if is_sealed && point.before.is_none() {
             let kept = vec![false; point.persistence.pending.len()];
             let image = point.persistence.image(&kept);
             let outcome = self.try_damage(&image, Damage::zeroings(&image, 2), point.window);

@@ -47,7 +47,10 @@ impl Finding {
 
 impl From<Problem> for Finding {
     fn from((op, problem): Problem) -> Self {
-        Self::new(if op.is_some() { format!("in later operations, {problem}") } else { problem })
+        Self::new(match op {
+            Some(op) => format!("at operation {} of that process, {problem}", op + 1),
+            None => problem,
+        })
     }
 }
 
