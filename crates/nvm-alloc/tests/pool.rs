@@ -158,3 +158,32 @@ proptest! {
         }
     }
 }
+
+/// The first byte of a tree node one level up is also the role of a slab.
+#[test]
+fn shrinking_takes_no_block_for_a_header() {
+    for tail in (1100..1700).step_by(64) {
+        let mut pool = Pool::open(&storage(), &OPTIONS).unwrap();
+        let mut fill =
+            |count, len| Vec::from_iter((0..count).map(|_| store(&mut pool, len, 1).unwrap()));
+        let (freed, mut kept) = (fill(100, 3000), fill(2 * 63, 52));
+        kept.extend(fill(1, 3000 + tail / 4));
+        for round in [vec![], freed] {
+            round.into_iter().for_each(|ptr| pool.free(ptr));
+            pool.sync().unwrap();
+        }
+        Pool::shrink(&mut pool, |pool, blocks| {
+            for ptr in kept
+                .iter_mut()
+                .filter(|ptr| blocks.iter().any(|block| block.offset() == ptr.offset()))
+            {
+                pool.free(*ptr);
+                *ptr = pool.duplicate(*ptr)?.0;
+            }
+            Ok(())
+        })
+        .unwrap();
+        assert!(pool.usage().total < 150_000, "{:?}", pool.usage());
+        pool.check(kept).unwrap();
+    }
+}

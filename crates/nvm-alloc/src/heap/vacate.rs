@@ -98,24 +98,33 @@ impl Heap {
         Ok(())
     }
 
-    /// The offset and role of the slab or extent that ends at `end`. No header of an earlier span
-    /// can pass for its own: a slab is empty when it goes, and an extent's block overwrites them.
+    /// The offset and role of the slab or extent that ends at `end`.
+    ///
+    /// Any block can look like a header, so only places where no other can lie are asked. A chunk
+    /// starts with its slab's header or with an extent's block, and a slab is empty when it goes.
+    /// Inside an extent there is nothing but its block.
     fn span_before(&self, end: u64) -> Result<(u64, u8)> {
-        let header = |at, verify| self.blocks.payload(Ptr::at(at), verify).unwrap_or_default();
-        let starts_span = |at: u64, header: &[u8]| match header.first() {
-            Some(&role::SLAB) => {
-                parse::<Slab>(header).is_ok_and(|(slab, _)| slab.used != 0)
-                    && at + self.chunk_size() == end
-            }
-            Some(&role::EXTENT) => parse::<Run>(header).is_ok_and(|(run, _)| run.len == end - at),
-            _ => false,
+        let holds = |at: u64, test: &dyn Fn(&[u8]) -> bool| {
+            let passes = |verify| self.blocks.payload(Ptr::at(at), verify).is_ok_and(test);
+            at.is_multiple_of(self.granule()) && passes(false) && passes(true)
         };
+        let is_extent = |&at: &u64| {
+            let is_its = |run: &Run| run.role == role::EXTENT && run.len == end - at;
+            holds(at, &|header| parse::<Run>(header).is_ok_and(|(run, _)| is_its(run)))
+        };
+        let is_slab = |header: &[u8]| {
+            header.first() == Some(&role::SLAB)
+                && parse::<Slab>(header).is_ok_and(|(slab, _)| slab.used != 0)
+        };
+        let chunk = end.saturating_sub(self.chunk_size());
+        let is_block = || is_extent(&chunk.saturating_sub(RUN_HEADER));
+        if end.is_multiple_of(self.chunk_size()) && holds(chunk, &is_slab) && !is_block() {
+            return Ok((chunk, role::SLAB));
+        }
         let granules = self.geometry.heap_start() / self.granule()..end / self.granule();
-        let before = granules.rev().map(|granule| granule * self.granule());
-        let mut candidates = end.checked_sub(self.chunk_size()).into_iter().chain(before);
-        candidates
-            .find(|&at| starts_span(at, header(at, false)) && starts_span(at, header(at, true)))
-            .map(|at| (at, header(at, false)[0]))
+        let start = granules.rev().map(|granule| granule * self.granule()).find(is_extent);
+        start
+            .map(|start| (start, role::EXTENT))
             .ok_or_else(|| Error::corrupt(format_args!("no span of the pool ends at {end}")))
     }
 
