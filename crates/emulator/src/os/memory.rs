@@ -5,9 +5,12 @@ use super::file::OsFile;
 use super::mapping::{Advice, HUGE_PAGE, Mapping, Sharing};
 use crate::backend::{Memory, RawFile, Route, Store};
 use crate::cpu::{self, Flush};
-use crate::{Access, Error, Medium, Result, Site};
+use crate::{Access, Error, Medium, Result, Site, available_memory};
 use std::ops::Range;
 use std::os::fd::AsFd;
+
+/// A file no longer than this is not worth asking about memory for.
+const ALWAYS_FITS: usize = 8 << 20;
 
 const READ_AHEAD: usize = 128 << 10;
 
@@ -19,6 +22,15 @@ fn route_for(medium: Medium) -> Route {
             Route::Direct(Flush::Nothing)
         }
         (_, Some(flush)) => Route::Direct(flush),
+    }
+}
+
+/// Reading the pages around a fault warms a file that fits in memory many times faster, and makes
+/// one that does not evict the pages that it needs.
+fn stop_reading_around_if_large(file: &OsFile, mapping: &Mapping, len: usize) {
+    let is_large = || available_memory().is_some_and(|memory| len as u64 > memory / 2);
+    if file.medium == Medium::Disk && len > ALWAYS_FITS && is_large() {
+        mapping.advise(0..mapping.capacity(), Advice::Random);
     }
 }
 
@@ -55,9 +67,7 @@ impl MappedFile {
         };
         let mapping = Mapping::growable(Some(file.handle.as_fd()), len, sharing)
             .map_err(|cause| file.failed("map", cause))?;
-        if file.medium == Medium::Disk {
-            mapping.advise(0..mapping.capacity(), Advice::Random);
-        }
+        stop_reading_around_if_large(file, &mapping, len);
         Ok(mapping)
     }
 
@@ -92,6 +102,7 @@ impl MappedFile {
         if len > self.mapping.capacity() {
             self.mapping = Self::map(&self.file, len, self.route)?;
         }
+        stop_reading_around_if_large(&self.file, &self.mapping, len);
         if self.file.medium == Medium::Tmpfs {
             // One small page seeds each huge page. Collapsing then zeroes the rest in one go,
             // which is much cheaper than allocating small pages and copying them.
