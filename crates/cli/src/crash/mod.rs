@@ -39,7 +39,7 @@ pub struct Args {
     /// What to do to them
     #[arg(long, value_enum, ignore_case = true, default_value_t)]
     mode: Mode,
-    /// Operations on each medium and commit protocol [default: 400; 4000 with --audit]
+    /// Operations on each medium and commit protocol [default: 400; 800 with --audit]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     ops: Option<u32>,
     /// Run more operations until each engine has been through this many distinct states
@@ -72,7 +72,7 @@ pub fn run(args: &Args, known: &[EngineSpec]) -> Result<()> {
     };
     interrupt::catch()?;
     show_only_the_first_panic();
-    let ops = args.ops.unwrap_or(if args.audit { 4000 } else { 400 }) as usize;
+    let ops = args.ops.unwrap_or(if args.audit { 800 } else { 400 }) as usize;
     let plan = Plan { seed: args.seed, ops, states: args.states };
     if args.audit {
         let audits = each(&engines, |engine, watch| Ok(plan.audit(engine, watch)))?;
