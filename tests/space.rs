@@ -231,3 +231,9 @@ fn a_store_may_be_four_times_larger_than_memory() {
         }
     }
 }
+
+#[test]
+fn log_follows_values_that_shrink_fiftyfold() {
+    let [ratio, _] = churn(EngineKind::Log, |_, len| len as usize, 10_000, &[20_000, 400], true);
+    assert!(ratio < 3.0, "{ratio}");
+}

@@ -188,6 +188,8 @@ fn a_later_format_is_unsupported() {
 fn commit_and_open_cost_the_same_however_much_is_free() {
     let cost = |free_bytes| {
         let (sim, mut engine) = create(&Config::tiny());
+        // A snapshot of nothing, which only keeps the file from shrinking.
+        engine.pin().unwrap();
         engine.put(b"large", &vec![1; free_bytes]).unwrap();
         load(&mut *engine, 50, 50);
         engine.delete(b"large").unwrap();
@@ -219,9 +221,9 @@ fn a_transaction_far_larger_than_memory_commits_or_rolls_back() {
     engine.check().unwrap();
     assert_eq!(records(&*engine).unwrap().len(), 1);
 
-    let len = file(&sim).len() as u64;
+    assert!(file(&sim).len() < 128 << 10, "the pages that were rolled back are given back");
     load(&mut *engine, 9_000, 100);
-    assert_eq!(file(&sim).len() as u64, len, "the pages that were rolled back are reused");
+    let len = file(&sim).len() as u64;
     assert!(event(&*engine, "spill") > 0 && event(&*engine, "eviction") > 0);
     let one_operation = 16 * config.page_size as u64;
     assert!(engine.footprint().total() - len <= config.memory + one_operation);

@@ -6,7 +6,7 @@
 //! records are in both levels, which changes no answer.
 
 use super::cursor::RunCursor;
-use super::levels::{BOTTOM, Levels};
+use super::levels::{BOTTOM, Levels, bytes, replacements};
 use super::output::Output;
 use super::policy::Plan;
 use super::table::Table;
@@ -19,6 +19,8 @@ use std::sync::Arc;
 
 pub struct Compaction {
     plan: Plan,
+    /// Bytes in the upper tables and in the level below, when it began.
+    bytes_before: u64,
     table_size: u64,
     output: Output,
     /// Where the next slice starts, or `None` once there is none.
@@ -34,13 +36,21 @@ struct Slice {
 }
 
 impl Compaction {
-    pub fn new(plan: Plan, block_size: usize, table_size: u64) -> Self {
+    pub fn new(plan: Plan, levels: &Levels, block_size: usize, table_size: u64) -> Self {
         let output = Output::new(block_size, table_size);
-        Self { plan, table_size, output, next_key: Some(Vec::new()), slice: None }
+        let bytes_before = bytes(&plan.upper) + bytes(&levels.tables[plan.into]);
+        Self { plan, bytes_before, table_size, output, next_key: Some(Vec::new()), slice: None }
     }
 
     pub fn is_done(&self) -> bool {
         self.next_key.is_none()
+    }
+
+    /// The bytes freed for each upper record, once a compaction into the bottom is done.
+    pub fn replaced(&self, levels: &Levels) -> Option<u64> {
+        let freed = || self.bytes_before.saturating_sub(bytes(&levels.tables[BOTTOM]));
+        (self.is_done() && self.plan.into == BOTTOM)
+            .then(|| freed() / replacements(&self.plan.upper).max(1))
     }
 
     /// Bytes written and not yet published.

@@ -100,3 +100,9 @@ impl Levels {
 pub fn bytes(tables: &[Arc<Table>]) -> u64 {
     tables.iter().map(|table| table.len()).sum()
 }
+
+/// The values and tombstones in some tables.
+pub fn replacements(tables: &[Arc<Table>]) -> u64 {
+    let counts = tables.iter().flat_map(|table| [table.counts.values, table.counts.tombstones]);
+    counts.map(u64::from).fold(0, u64::saturating_add)
+}

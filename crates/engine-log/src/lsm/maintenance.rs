@@ -32,6 +32,8 @@ pub struct Pacing {
     pub unsynced: u64,
     /// Bytes of work earned and not yet done.
     credit: u64,
+    /// The bytes that the last compaction into the bottom level freed for each record.
+    replaced: u64,
     /// Whether the policy has found nothing due since the levels last changed.
     is_settled: bool,
     /// The weight to let pass before maintenance that found no room is tried again.
@@ -160,7 +162,12 @@ impl Lsm {
 
     fn start(&mut self, plan: Plan) -> Result<()> {
         if !plan.is_move {
-            self.compaction = Some(Compaction::new(plan, self.config.page_size, self.policy.table));
+            self.compaction = Some(Compaction::new(
+                plan,
+                &self.contents.levels,
+                self.config.page_size,
+                self.policy.table,
+            ));
             return Ok(());
         }
         let mut next = self.contents.levels.clone();
@@ -175,6 +182,9 @@ impl Lsm {
     fn step_compaction(&mut self, budget: &mut u64) -> Result<()> {
         let Some(compaction) = &mut self.compaction else { return Ok(()) };
         let stepped = compaction.step(&mut self.journal, &self.contents.levels, budget);
+        if let Ok(Some(levels)) = &stepped {
+            self.pacing.replaced = compaction.replaced(levels).unwrap_or(self.pacing.replaced);
+        }
         if compaction.is_done() {
             self.compaction = None;
             self.tally.compactions += 1;
@@ -192,7 +202,7 @@ impl Lsm {
     }
 
     fn install(&mut self, levels: Levels) {
-        self.policy = Policy::new(&levels, &self.config);
+        self.policy = Policy::new(&levels, &self.config, self.pacing.replaced);
         self.contents.levels = levels;
         self.pacing.is_settled = false;
         self.update_spare();

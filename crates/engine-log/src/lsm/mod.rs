@@ -93,7 +93,7 @@ impl Lsm {
             storage: storage.clone(),
             config: config.clone(),
             journal,
-            policy: Policy::new(&contents.levels, config),
+            policy: Policy::new(&contents.levels, config, 0),
             contents,
             idle_memtable: None,
             compaction: None,

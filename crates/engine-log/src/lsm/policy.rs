@@ -4,7 +4,7 @@
 //! proportional to the data at any size. A table is judged by its *weight*: its own bytes, or the
 //! bytes that its values and tombstones probably replace if that is more.
 
-use super::levels::{BOTTOM, Levels, bytes};
+use super::levels::{BOTTOM, Levels, bytes, replacements};
 use super::table::Table;
 use nvstore_engine_core::Config;
 use std::sync::Arc;
@@ -14,9 +14,6 @@ const FANOUT: u64 = 5;
 
 /// How many tables in level 0 call for a compaction.
 pub const LEVEL0_TABLES: usize = 4;
-
-/// How much sooner, at most, tables are compacted for being smaller than what they replace.
-const MAX_URGENCY: f64 = 4.0;
 
 const MEMTABLES_PER_BOTTOM: u64 = 16;
 const TABLES_PER_BOTTOM: u64 = 64;
@@ -44,13 +41,14 @@ pub struct Policy {
     pub table: u64,
     /// Bytes in all tables.
     pub total: u64,
-    /// Bytes per value in the deepest level.
+    /// The bytes that a value or tombstone is taken to replace.
     per_value: u64,
     bottom: u64,
 }
 
 impl Policy {
-    pub fn new(levels: &Levels, config: &Config) -> Self {
+    /// `replaced` is the bytes that the last compaction into the bottom freed for each record.
+    pub fn new(levels: &Levels, config: &Config, replaced: u64) -> Self {
         let bottom = bytes(&levels.tables[BOTTOM]);
         let total: u64 = levels.all().map(|table| table.len()).sum();
         let per_value =
@@ -61,7 +59,8 @@ impl Policy {
         let memtable =
             (bottom / MEMTABLES_PER_BOTTOM).max(config.log_size as u64).min(memtable_limit(config));
         let table = memtable.max(bottom / TABLES_PER_BOTTOM).max(2 * config.page_size as u64);
-        Self { memtable, table, total, per_value, bottom }
+        // When values shrink, those still to be replaced are far larger than the average.
+        Self { memtable, table, total, per_value: per_value.max(replaced), bottom }
     }
 
     #[inline]
@@ -70,12 +69,7 @@ impl Policy {
     }
 
     fn weight_of(&self, tables: &[Arc<Table>]) -> u64 {
-        let replacements = tables.iter().flat_map(|t| [t.counts.values, t.counts.tombstones]);
-        let own = bytes(tables);
-        let weight = self.weight(own, replacements.map(u64::from).fold(0, u64::saturating_add));
-        // When values shrink, those still to be replaced are larger than the average, and the
-        // live data that their garbage is measured against is getting smaller.
-        (weight as f64 * (weight as f64 / own.max(1) as f64).powi(2).min(MAX_URGENCY)) as u64
+        self.weight(bytes(tables), replacements(tables))
     }
 
     fn target(&self, level: usize) -> u64 {

@@ -5,7 +5,6 @@ use super::runs::RUN_HEADER;
 use super::slabs::{ChunkNumber, Slab, is_taken};
 use super::{Heap, role};
 use crate::Ptr;
-use crate::block::parse;
 use nvstore_emulator::{Error, Result};
 use std::collections::BTreeMap;
 
@@ -17,22 +16,13 @@ impl Heap {
         let (mut free_runs, mut with_room) = (Vec::new(), BTreeMap::new());
         let mut offset = self.geometry.heap_start();
         while offset < self.root.top.get() {
-            let header = self.blocks.payload(Ptr::at(offset), true)?;
-            offset += match header.first() {
-                Some(&role::SLAB) => {
-                    with_room.extend(self.count_slab(offset, header, &mut census)?);
-                    self.chunk_size()
-                }
-                Some(&role::EXTENT) => {
-                    let span = self.run(offset, role::EXTENT)?.len.get();
-                    census.count(offset + RUN_HEADER, span).map(|()| span)?
-                }
-                _ => {
-                    let span = self.run(offset, role::FREE_RUN)?.len.get();
-                    free_runs.push((offset, span));
-                    span
-                }
-            };
+            let (role, len) = self.span(offset)?;
+            match role {
+                role::SLAB => with_room.extend(self.count_slab(offset, &mut census)?),
+                role::EXTENT => census.count(offset + RUN_HEADER, len)?,
+                _ => free_runs.push((offset, len)),
+            }
+            offset += len;
         }
         if let Some(ptr) = census.owned.next() {
             return Err(not_allocated(ptr));
@@ -44,14 +34,8 @@ impl Heap {
     }
 
     /// Counts a slab's blocks, and returns it with its offset if it has room.
-    fn count_slab(
-        &self,
-        offset: u64,
-        header: &[u8],
-        census: &mut Census,
-    ) -> Result<Option<(u64, (Class, Slab))>> {
-        let (&slab, bitmap) = parse::<Slab>(header)?;
-        let class = slab.class(self.geometry)?;
+    fn count_slab(&self, offset: u64, census: &mut Census) -> Result<Option<(u64, (Class, Slab))>> {
+        let (slab, class, bitmap) = self.slab(offset)?;
         let (slots, size) = (self.slots(class), class.size() as u64);
         let mut used = 0;
         for slot in (0..bitmap.len() * 8).filter(|&slot| is_taken(bitmap, slot)) {

@@ -164,12 +164,8 @@ impl Heap {
         self.geometry.chunk_size as u64
     }
 
-    /// Every span starts at a multiple of this.
-    fn granule(&self) -> u64 {
-        (self.chunk_size() / 256).max(RUN_HEADER)
-    }
-
     fn extent_span(&self, size: usize) -> u64 {
-        (RUN_HEADER + size as u64).next_multiple_of(self.granule())
+        let granule = (self.chunk_size() / 256).max(RUN_HEADER);
+        (RUN_HEADER + size as u64).next_multiple_of(granule)
     }
 }

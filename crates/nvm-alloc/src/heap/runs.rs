@@ -33,6 +33,8 @@ const _: () = assert!(size_of::<Run>() == 17);
 pub struct FreeRuns {
     /// In all of them.
     pub bytes: u64,
+    /// The offsets of some slabs and extents that have been synced and not freed.
+    pub landmarks: BTreeSet<u64>,
     is_loaded: bool,
     by_offset: BTreeMap<u64, u64>,
     by_len: BTreeSet<(u64, u64)>,
@@ -145,6 +147,7 @@ impl Heap {
 
     pub(super) fn return_run(&mut self, offset: u64, len: u64) -> Result<()> {
         self.load_free_runs()?;
+        self.free_runs.landmarks.remove(&offset);
         let (mut start, mut end) = (offset, offset + len);
         if let Some(&after) = self.free_runs.by_offset.get(&end) {
             self.unlist(end)?;
@@ -161,6 +164,16 @@ impl Heap {
             return Ok(());
         }
         self.list(start, end - start)
+    }
+
+    /// The role and length of the span that starts at `offset`, verified.
+    pub(super) fn span(&self, offset: u64) -> Result<(u8, u64)> {
+        let role = match self.blocks.payload(Ptr::at(offset), true)?.first() {
+            Some(&role::SLAB) => return Ok((role::SLAB, self.chunk_size())),
+            Some(&role::EXTENT) => role::EXTENT,
+            _ => role::FREE_RUN,
+        };
+        Ok((role, self.run(offset, role)?.len.get()))
     }
 
     /// The verified header at `offset`, which must have this role and lie inside the heap.

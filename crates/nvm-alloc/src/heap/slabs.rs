@@ -6,7 +6,7 @@
 use super::classes::{CLASSES, Class};
 use super::{Heap, role};
 use crate::block::{BLOCK_HEADER, parse, parse_mut};
-use crate::{Geometry, Ptr, Purpose, layout};
+use crate::{Ptr, Purpose, layout};
 use nvstore_emulator::{Error, LINE, Result};
 use zerocopy::little_endian::{U16, U32};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
@@ -33,13 +33,6 @@ pub struct Slab {
 }
 
 const _: () = assert!(size_of::<Slab>() == 14);
-
-impl Slab {
-    pub fn class(self, geometry: Geometry) -> Result<Class> {
-        Class::of(self.block_size.into(), geometry)
-            .ok_or_else(|| Error::corrupt("a slab has no class"))
-    }
-}
 
 /// Where the blocks of one class lie in a chunk.
 #[derive(Clone, Copy)]
@@ -135,6 +128,13 @@ impl Heap {
         } else {
             Ok(())
         }
+    }
+
+    /// The header, class and bitmap of the slab at `offset`, verified.
+    pub(super) fn slab(&self, offset: u64) -> Result<(Slab, Class, &[u8])> {
+        let (&slab, bitmap) = parse::<Slab>(self.blocks.payload(Ptr::at(offset), true)?)?;
+        let class = Class::of(slab.block_size.into(), self.geometry);
+        Ok((slab, class.ok_or_else(|| Error::corrupt("a slab has no class"))?, bitmap))
     }
 
     pub(super) fn class_table(&self, verify: bool) -> Result<&ClassTable> {

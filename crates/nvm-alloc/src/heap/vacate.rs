@@ -1,11 +1,9 @@
 //! Chooses spans to empty, when the heap is much longer than what it holds.
 
-use super::classes::Class;
-use super::runs::{RUN_HEADER, Run};
-use super::slabs::{Slab, is_taken};
+use super::runs::RUN_HEADER;
+use super::slabs::is_taken;
 use super::{Heap, role};
 use crate::Ptr;
-use crate::block::parse;
 use nvstore_emulator::{Error, Result};
 
 /// One step vacates about this many chunks or this many blocks, whichever comes first.
@@ -14,6 +12,8 @@ const STEP_BLOCKS: usize = 1024;
 
 /// How many of a class's slabs with room are compared.
 const SLABS_COMPARED: usize = 64;
+
+const SPANS_PER_LANDMARK: usize = 16;
 
 /// Where a step finds its blocks.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -98,34 +98,25 @@ impl Heap {
         Ok(())
     }
 
-    /// The offset and role of the slab or extent that ends at `end`.
-    ///
-    /// Any block can look like a header, so only places where no other can lie are asked. A chunk
-    /// starts with its slab's header or with an extent's block, and a slab is empty when it goes.
-    /// Inside an extent there is nothing but its block.
-    fn span_before(&self, end: u64) -> Result<(u64, u8)> {
-        let holds = |at: u64, test: &dyn Fn(&[u8]) -> bool| {
-            let passes = |verify| self.blocks.payload(Ptr::at(at), verify).is_ok_and(test);
-            at.is_multiple_of(self.granule()) && passes(false) && passes(true)
-        };
-        let is_extent = |&at: &u64| {
-            let is_its = |run: &Run| run.role == role::EXTENT && run.len == end - at;
-            holds(at, &|header| parse::<Run>(header).is_ok_and(|(run, _)| is_its(run)))
-        };
-        let is_slab = |header: &[u8]| {
-            header.first() == Some(&role::SLAB)
-                && parse::<Slab>(header).is_ok_and(|(slab, _)| slab.used != 0)
-        };
-        let chunk = end.saturating_sub(self.chunk_size());
-        let is_block = || is_extent(&chunk.saturating_sub(RUN_HEADER));
-        if end.is_multiple_of(self.chunk_size()) && holds(chunk, &is_slab) && !is_block() {
-            return Ok((chunk, role::SLAB));
+    /// The offset and role of the slab or extent that ends at `end`. Spans can only be followed
+    /// upwards, so a long walk leaves landmarks for the next.
+    fn span_before(&mut self, end: u64) -> Result<(u64, u8)> {
+        let after_run = self.free_runs.before(end).map(|(at, len)| at + len);
+        let landmark = self.free_runs.landmarks.range(..end).next_back().copied();
+        let mut offset = after_run.max(landmark).unwrap_or(self.geometry.heap_start());
+        let mut passed = 0;
+        while offset < end {
+            let (role, len) = self.span(offset)?;
+            if offset + len == end {
+                return Ok((offset, role));
+            }
+            passed += 1;
+            if passed % SPANS_PER_LANDMARK == 0 {
+                self.free_runs.landmarks.insert(offset);
+            }
+            offset += len;
         }
-        let granules = self.geometry.heap_start() / self.granule()..end / self.granule();
-        let start = granules.rev().map(|granule| granule * self.granule()).find(is_extent);
-        start
-            .map(|start| (start, role::EXTENT))
-            .ok_or_else(|| Error::corrupt(format_args!("no span of the pool ends at {end}")))
+        Err(Error::corrupt(format_args!("no span of the pool ends at {end}")))
     }
 
     /// Slabs whose blocks fit in others of their class, the emptiest first.
@@ -159,11 +150,6 @@ impl Heap {
         let taken = (0..slots.count).filter(|&slot| is_taken(bitmap, slot));
         blocks.extend(taken.map(|slot| Ptr::at(slots.offset(offset, class, slot))));
         self.fill_slab(offset, class, frees)
-    }
-
-    fn slab(&self, offset: u64) -> Result<(Slab, Class, &[u8])> {
-        let (&slab, bitmap) = parse::<Slab>(self.blocks.payload(Ptr::at(offset), true)?)?;
-        Ok((slab, slab.class(self.geometry)?, bitmap))
     }
 
     #[inline]
