@@ -97,7 +97,8 @@ impl Options {
     }
 
     /// Bytes of storage past which writes give [`Error::Full`]. Partitions divide them equally,
-    /// and each needs 1 MiB. Reads and deletes work in a full store.
+    /// and each needs 1 MiB. Reads and deletes work in a full store. Deletes, and the files that
+    /// `inp` and `log` write to free space, may pass the limit for a while.
     ///
     /// ```
     /// # let dir = tempfile::tempdir().unwrap();
@@ -110,7 +111,8 @@ impl Options {
     }
 
     /// Bytes of private memory for caches, MemTables and the hash path. By default a quarter of
-    /// what the machine and the control group allow, and 1 GiB at most.
+    /// what the machine and the control group allow, and 1 GiB at most. Each partition gets at
+    /// least 256 KiB.
     ///
     /// Mapped files, which the system can evict, and open transactions are not counted. `inp`
     /// keeps all its data in memory, so it gives [`Error::OutOfMemory`] when that outgrows this

@@ -32,6 +32,9 @@ impl Directory {
     /// Locks a directory for one writer or many readers, and first makes it if `creates`.
     pub fn lock(path: &Path, access: Access, creates: bool, wait: Duration) -> Result<Self> {
         let failed = |verb, cause| Error::io(format_args!("{verb} {}", path.display()), cause);
+        if path.as_os_str().is_empty() {
+            return Err(Error::Invalid("the store's path is empty".into()));
+        }
         let path = &std::path::absolute(path).map_err(|cause| failed("find", cause))?;
         let missing = path.ancestors().take_while(|ancestor| creates && !ancestor.exists());
         let made: Vec<PathBuf> = missing.map(PathBuf::from).collect();

@@ -3,6 +3,7 @@
 use crate::child::{self, READY, Running};
 use crate::{in_memory, noise, on_disk, setting};
 use nvstore::{Db, EngineKind, Error, Options, Result};
+use std::sync::Once;
 use std::time::Duration;
 
 const ACCOUNTS: u8 = 64;
@@ -18,6 +19,7 @@ fn statement(balance: i64) -> Vec<u8> {
 }
 
 fn transfer_for_ever(db: &Db, seed: u64) -> Result<()> {
+    static UNDER_WAY: Once = Once::new();
     for round in 0.. {
         let [from, to, amount] = noise(seed << 24 | round, 3)[..] else { unreachable!() };
         db.write(|tx| {
@@ -27,6 +29,8 @@ fn transfer_for_ever(db: &Db, seed: u64) -> Result<()> {
             }
             Ok::<_, Error>(())
         })?;
+        // The parent kills a little after this, so that even a slow disk has commits in flight.
+        UNDER_WAY.call_once(|| println!("{READY}"));
     }
     Ok(())
 }
@@ -42,7 +46,6 @@ fn the_total_survives_every_kill() {
                 std::process::exit(1)
             });
         }
-        println!("{READY}");
         child::await_death();
     }
     for (engine, partitions) in
@@ -69,6 +72,7 @@ fn the_total_survives_every_kill() {
                 db.check().unwrap();
                 changes += u64::from(std::mem::replace(&mut before, balances) != before);
             }
+            assert!(changes > kills / 2);
             println!(
                 "{engine}, {partitions} partitions, {medium}: {kills} kills, money moved before {changes}"
             );

@@ -42,7 +42,7 @@ fn faults_give_right_data_or_typed_errors() {
 #[test]
 fn kills_lose_nothing_and_leave_no_files() {
     let directory = tempfile::tempdir().unwrap();
-    assert_sound(&rows(crash("--mode kill --kills 40 --dir").arg(directory.path())), 2);
+    assert_sound(&rows(crash("--mode kill --kills 40 --dir").arg(directory.path())), 20);
     assert_eq!(directory.path().read_dir().unwrap().count(), 0);
 }
 

@@ -131,9 +131,11 @@ pub fn kill_repeatedly(
         for round in
             (first..kills.min(first + KILLS_PER_STORE)).map(|number| Round { seed, number })
         {
-            // From microseconds, which land in creation and recovery, to many commits.
+            // Lives that count from the start land in creation and recovery. The others count from
+            // an acknowledgement, so that even a slow disk has commits to lose.
+            let awaited = if random.random_ratio(1, 4) { 0 } else { random.random_range(1..=8) };
             let life = Duration::from_micros(2f64.powf(random.random_range(5.0..14.5)) as u64);
-            let acknowledged = run_and_kill(writer(round, store.path()), life)?;
+            let acknowledged = run_and_kill(writer(round, store.path()), awaited, life)?;
             // A read-only look leaves the recovery to the next writer, which may be killed in it.
             let is_look = spec.capabilities.read_only && round.number > first && random.random();
             let access = if is_look { Access::ReadOnly } else { Access::ReadWrite };
@@ -158,15 +160,22 @@ pub fn kill_repeatedly(
 }
 
 /// Returns how many syncs the writer acknowledged, or what it said if it failed by itself.
-fn run_and_kill(mut command: Command, life: Duration) -> Result<Result<usize, String>> {
+fn run_and_kill(
+    mut command: Command,
+    awaited: usize,
+    life: Duration,
+) -> Result<Result<usize, String>> {
     let mut run = || {
         let mut child =
             command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
-        let started = child.stdout.as_mut().map(|said| said.read(&mut [0]));
+        let mut said = Vec::new();
+        let heard =
+            child.stdout.as_mut().map(|pipe| pipe.take(1 + awaited as u64).read_to_end(&mut said));
         std::thread::sleep(life);
         child.kill()?;
-        let output = child.wait_with_output()?;
-        started.transpose().map(|_| output)
+        let mut output = child.wait_with_output()?;
+        output.stdout.append(&mut said);
+        heard.transpose().map(|_| output)
     };
     let output = run().map_err(|cause| Error::io("run the writer", cause))?;
     Ok(match output.status.code() {

@@ -11,7 +11,7 @@ pub enum Error {
     #[error("the store is full: it has reached its maximum size, or the disk has no room")]
     Full,
     /// Another process, or another handle in this one, has the store open.
-    #[error("the store is locked: it is open elsewhere")]
+    #[error("the store is locked: another process has it open, or another handle in this one")]
     Locked,
     /// Stored bytes fail their checksum or make no sense. The text says which.
     #[error("the store is damaged: {0}")]

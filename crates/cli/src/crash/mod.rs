@@ -46,7 +46,7 @@ pub struct Args {
     #[arg(long, value_name = "N", default_value_t = 0, conflicts_with = "audit")]
     states: u64,
     /// Kills of each engine, with --mode kill
-    #[arg(long, value_name = "N", default_value_t = 100, value_parser = clap::value_parser!(u64).range(1..))]
+    #[arg(long, value_name = "N", default_value_t = 100, value_parser = clap::value_parser!(u64).range(1..=1_000_000_000))]
     kills: u64,
     /// Where --mode kill keeps its stores [default: the temporary directory]
     #[arg(long)]
