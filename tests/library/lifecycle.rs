@@ -191,7 +191,7 @@ fn a_failed_sync_refuses_further_writes() {
             let outcome = db.put("doubtful", "value");
             let has_failed =
                 sim.take_trace().iter().any(|step| matches!(step, Step::SyncFailed { .. }));
-            has_failed.then(|| (db, outcome))
+            has_failed.then_some((db, outcome))
         });
         let (db, outcome) = failed.unwrap();
         assert!(matches!(outcome, Err(Error::Io { .. })));

@@ -13,7 +13,9 @@ fn number(value: Option<Vec<u8>>) -> u64 {
 const _: () = {
     const fn is_shared<T: Clone + Send + Sync>() {}
     const fn is_sent<T: Send>() {}
-    (is_shared::<Db>(), is_shared::<Snapshot>(), is_sent::<Iter>());
+    is_shared::<Db>();
+    is_shared::<Snapshot>();
+    is_sent::<Iter>();
 };
 
 #[test]
@@ -63,7 +65,7 @@ fn writing_while_an_iterator_lives_works() {
 fn readers_are_inside_at_the_same_time() {
     each_db(|db| {
         let both_inside = Barrier::new(2);
-        let read = || db.read(|tx| tx.get("key").map(|_| drop(both_inside.wait())));
+        let read = || db.read(|tx| tx.get("key").map(|_| _ = both_inside.wait()));
         thread::scope(|scope| {
             [scope.spawn(read), scope.spawn(read)]
                 .into_iter()
@@ -95,7 +97,7 @@ fn concurrent_increments_are_serializable_whatever_their_neighbours_do() {
                         }
                     },
                     2 => {
-                        db.read(|tx| Ok::<_, Error>(assert_eq!(tx.get("left")?, tx.get("right")?)))?
+                        assert!(db.read(|tx| Ok::<_, Error>(tx.get("left")? == tx.get("right")?))?)
                     }
                     _ => {
                         let panics = || {
