@@ -7,9 +7,9 @@
 use super::decode::decode;
 use super::encode::encode;
 use super::format::{Flaw, Tag};
-use super::scratch::Scratch;
 use super::{KeyBound, Storable};
 use crate::{Error, Result};
+use nvstore_engine_core::Scratch;
 use serde::Serialize;
 use std::any::type_name;
 use std::ops::{Bound, RangeBounds};
@@ -52,7 +52,7 @@ pub fn stored_value<V: Storable>(bytes: &[u8]) -> Result<V> {
 pub fn fetch<V: Storable>(
     get_into: impl FnOnce(&mut Vec<u8>) -> Result<bool>,
 ) -> Result<Option<V>> {
-    let mut bytes = Scratch::empty();
+    let mut bytes = Scratch::default();
     get_into(&mut bytes)?.then(|| stored_value(&bytes)).transpose()
 }
 

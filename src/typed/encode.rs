@@ -4,13 +4,13 @@
 //! can change.
 
 use super::format::{ESCAPE, Flaw, LAST_SMALL, Tag, ZERO};
-use super::scratch::Scratch;
+use nvstore_engine_core::Scratch;
 use serde::ser::{self, Serialize};
 
 type Done = Result<(), Flaw>;
 
 pub fn encode<const IS_KEY: bool>(item: &(impl Serialize + ?Sized)) -> Result<Scratch, Flaw> {
-    let mut encoder = Encoder::<IS_KEY>(Scratch::empty());
+    let mut encoder = Encoder::<IS_KEY>(Scratch::default());
     item.serialize(&mut encoder).map(|()| encoder.0)
 }
 

@@ -7,7 +7,6 @@ mod encode;
 mod format;
 mod iter;
 mod reader;
-mod scratch;
 mod table;
 mod tx;
 

@@ -8,6 +8,7 @@ pub mod journal;
 mod pooled;
 mod range;
 mod record;
+mod scratch;
 mod snapshots;
 mod tree;
 
@@ -20,5 +21,6 @@ pub use nvstore_emulator::{Error, Result};
 pub use nvstore_nvm_alloc::{Protocol, UNFINISHED_POOL, checksum};
 pub use range::{Direction, KeyRange};
 pub use record::{Record, RecordKind};
+pub use scratch::Scratch;
 pub use snapshots::{Epoch, Snapshots};
 pub use tree::{Cursor, Tree, Updates};

@@ -4,7 +4,7 @@
 //! it, and then spans of new bytes in ascending order, none overlapping. Applying one twice
 //! changes nothing more.
 
-use crate::buffer::Buffer;
+use nvstore_engine_core::Scratch;
 use nvstore_engine_core::{Error, RecordKind, Result};
 use zerocopy::little_endian::U32;
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
@@ -123,7 +123,7 @@ pub fn value_len(kind: RecordKind, bytes: &[u8]) -> Result<Option<usize>> {
 #[derive(Default)]
 pub struct Fold {
     /// The deltas so far, as one.
-    delta: Option<Buffer>,
+    delta: Option<Scratch>,
 }
 
 impl Fold {

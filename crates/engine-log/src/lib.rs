@@ -3,7 +3,6 @@
 #![forbid(unsafe_code)]
 
 mod bloom;
-mod buffer;
 mod delta;
 mod lsm;
 mod merge;

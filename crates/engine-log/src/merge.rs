@@ -1,7 +1,7 @@
 //! Walks several sorted sources as one, in either direction.
 
-use crate::buffer::Buffer;
 use crate::delta::{self, Fold};
+use nvstore_engine_core::Scratch;
 use nvstore_engine_core::{Cursor, Direction, KeyRange, Record, RecordKind, Result, Visitor};
 use nvstore_nvm_alloc::{Pool, Ptr};
 use std::cmp::Ordering;
@@ -66,13 +66,13 @@ pub struct Merge<S> {
     ties: usize,
     /// The kind of what is in `sum`, when the current record had to be folded.
     folded: Option<RecordKind>,
-    sum: Buffer,
+    sum: Scratch,
 }
 
 impl<S: Source> Merge<S> {
     /// Merges `sources`, which are newest first and all run in `direction`.
     pub fn new(sources: Vec<S>, direction: Direction) -> Result<Self> {
-        let (order, sum) = ((0..sources.len()).collect(), Buffer::default());
+        let (order, sum) = ((0..sources.len()).collect(), Scratch::default());
         let mut merge = Self { ties: sources.len(), sources, direction, order, folded: None, sum };
         merge.settle().map(|()| merge)
     }

@@ -6,12 +6,12 @@
 //! payload    pointer to a child, or the value, or if it is large: PagedLen | pointers | its tail
 //! ```
 
-use super::buffer::with_buffer;
 use super::file::PageFile;
 use super::node::{OFFSET_SIZE, capacity};
 use super::overflow::{self, Overflow};
 use super::page::{PageRef, PageSize, REF_SIZE};
 use super::pager::Pager;
+use nvstore_engine_core::Scratch;
 use nvstore_engine_core::{MAX_KEY, MAX_VALUE, Result};
 use std::cmp::Ordering;
 use std::ops::Range;
@@ -93,7 +93,7 @@ impl<'a> Key<'a> {
     pub fn compare(self, file: &PageFile, other: &[u8]) -> Result<Ordering> {
         match self.parts() {
             (head, rest) if rest.len == 0 || !other.starts_with(head) => Ok(head.cmp(other)),
-            _ => with_buffer(|buffer| Ok(self.load(file, buffer)?.cmp(other))),
+            _ => Scratch::lend(|buffer| Ok(self.load(file, buffer)?.cmp(other))),
         }
     }
 }

@@ -12,7 +12,6 @@
 
 mod audit;
 mod balance;
-mod buffer;
 mod cache;
 mod cell;
 mod dirty;

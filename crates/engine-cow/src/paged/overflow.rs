@@ -5,11 +5,11 @@
 //! A patch copies only the pages on its way. None of these pages enter the cache: they are written
 //! at once and read straight into the caller's buffer, so one large value evicts nothing.
 
-use super::buffer::with_buffer;
 use super::file::PageFile;
 use super::page::{PageRef, PageSize, TxnId};
 use super::pager::Pager;
 use nvstore_engine_core::Result;
+use nvstore_engine_core::Scratch;
 use zerocopy::{FromBytes, IntoBytes};
 
 #[derive(Clone, Copy)]
@@ -75,7 +75,7 @@ impl Overflow<'_> {
                 continue;
             }
             visit(at, None)?;
-            with_buffer(|page| {
+            Scratch::lend(|page| {
                 file.read(at, page)?;
                 let below = Overflow { len, roots: pointers(page, file.size) };
                 below.walk_level(file, span / file.size.fanout(), after, visit)
@@ -102,7 +102,7 @@ fn write_level(pager: &mut Pager, bytes: &[u8], span: usize, out: &mut Vec<u8>) 
         let at = if span == size.bytes() && part.len() == span {
             pager.write_page(part)?
         } else {
-            with_buffer(|page| {
+            Scratch::lend(|page| {
                 page.clear();
                 if span == size.bytes() {
                     page.extend_from_slice(part);
@@ -142,7 +142,7 @@ fn patch_level(
         let part;
         (part, bytes) = bytes.split_at(bytes.len().min(span - within));
         offset += part.len();
-        *at = with_buffer(|page| {
+        *at = Scratch::lend(|page| {
             pager.file.read(*at, page)?;
             if span == size.bytes() {
                 page[within..][..part.len()].copy_from_slice(part);

@@ -1,6 +1,5 @@
 //! Nodes and pages as a transaction sees them, wherever they are at the moment.
 
-use super::buffer::with_buffer;
 use super::cache::Cache;
 use super::dirty::Dirty;
 use super::file::PageFile;
@@ -10,6 +9,7 @@ use super::node::{Node, NodeMut};
 use super::overflow::Overflow;
 use super::page::{PageRef, Root, TxnId};
 use nvstore_emulator::Storage;
+use nvstore_engine_core::Scratch;
 use nvstore_engine_core::{Config, Result};
 
 /// Changed nodes get this share of the memory, and the cache the rest.
@@ -72,7 +72,7 @@ impl Pager {
             return read(self.dirty.node(slot));
         }
         self.cache.read(at, read).unwrap_or_else(|read| {
-            with_buffer(|buffer| {
+            Scratch::lend(|buffer| {
                 let node = Node::load(&self.file, at, buffer)?;
                 self.cache.admit(at, node.page())?;
                 read(node)
@@ -94,7 +94,7 @@ impl Pager {
             debug_assert!(self.dirty.written(slot).is_none(), "its only parent would know");
             return Ok(at);
         }
-        with_buffer(|copy| {
+        Scratch::lend(|copy| {
             copy.clear();
             self.read(at, level, |node| {
                 copy.extend_from_slice(node.page());

@@ -1,10 +1,10 @@
 //! Lookups and scans in one version of the tree.
 
-use super::buffer::with_buffer;
 use super::cell::Cell;
 use super::node::Node;
 use super::page::{PageRef, Root};
 use super::pager::Pager;
+use nvstore_engine_core::Scratch;
 use nvstore_engine_core::{Direction, KeyRange, Result, Visitor};
 use std::ops::{Bound, ControlFlow, Range};
 
@@ -81,7 +81,9 @@ impl Scan<'_, '_> {
             } else if value.paged.len == 0 {
                 (self.visit)(key, value.tail)
             } else {
-                with_buffer(|whole| value.copy_to(file, whole).map(|()| (self.visit)(key, whole)))?
+                Scratch::lend(|whole| {
+                    value.copy_to(file, whole).map(|()| (self.visit)(key, whole))
+                })?
             };
             if flow.is_break() {
                 return Ok(flow);

@@ -6,10 +6,10 @@
 
 use super::block::Bytes;
 use super::table::{Extent, Table};
-use crate::buffer::Buffer;
 use foldhash::fast::FixedState;
 use nvstore_emulator::{LINE, Region, Storage};
 use nvstore_engine_core::Result;
+use nvstore_engine_core::Scratch;
 use nvstore_engine_core::journal::FileId;
 use std::collections::{HashMap, VecDeque};
 use std::hash::BuildHasher;
@@ -69,7 +69,7 @@ impl Cache {
             return read(bytes);
         }
         // No lock is held during the read, which may wait for a disk.
-        let mut bytes = Buffer::default();
+        let mut bytes = Scratch::default();
         table.read(extent, &mut bytes)?;
         if padded(extent.len.get()) <= self.ring_len / 2 && self.max_pieces > 0 {
             shard.write().expect(UNPOISONED).insert(self, key, &bytes)?;

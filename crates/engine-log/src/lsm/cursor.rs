@@ -3,8 +3,8 @@
 use super::block::{self, Block, Place};
 use super::cache::Cache;
 use super::table::{Extent, Section, Table};
-use crate::buffer::Buffer;
 use crate::merge::Source;
+use nvstore_engine_core::Scratch;
 use nvstore_engine_core::{Direction, Record, Result};
 use std::borrow::Cow;
 use std::ops::{Bound, Range};
@@ -17,8 +17,8 @@ pub struct RunCursor<'a> {
     cache: Option<&'a Cache>,
     direction: Direction,
     table: usize,
-    index: Buffer,
-    data: Buffer,
+    index: Scratch,
+    data: Scratch,
     /// The tables, and the sections, blocks and records of the current one, still to come.
     tables_left: Range<usize>,
     sections_left: Range<usize>,
@@ -50,8 +50,8 @@ impl<'a> RunCursor<'a> {
             cache,
             direction,
             table: 0,
-            index: Buffer::default(),
-            data: Buffer::default(),
+            index: Scratch::default(),
+            data: Scratch::default(),
             tables_left,
             sections_left: 0..0,
             blocks_left: 0..0,

@@ -1,8 +1,8 @@
 //! What a write does to the active MemTable, whether it is new or replayed from the log.
 
 use super::contents::Contents;
-use crate::buffer::Buffer;
 use crate::delta::Delta;
+use nvstore_engine_core::Scratch;
 use nvstore_engine_core::journal::Op;
 use nvstore_engine_core::{Record, RecordKind, Result, check_patch, check_sizes};
 
@@ -44,7 +44,7 @@ impl Contents {
             return Ok(true);
         }
 
-        let (mut kind, mut sum) = (RecordKind::Delta, Buffer::default());
+        let (mut kind, mut sum) = (RecordKind::Delta, Scratch::default());
         Delta::encode(len, offset, bytes, &mut sum);
         if let Some((_, older)) = newest {
             let patch = std::mem::take(&mut sum);

@@ -3,8 +3,8 @@
 use super::pace::Work;
 use super::roots::{Level, Magnitude};
 use super::tables::Tables;
-use crate::buffer::Buffer;
 use crate::delta::{self, Delta};
+use nvstore_engine_core::Scratch;
 use nvstore_engine_core::{Cursor, Direction, Record, RecordKind, Result, Tree};
 use nvstore_nvm_alloc::Ptr;
 use std::ops::Bound;
@@ -101,7 +101,7 @@ impl Drain {
                 let (tuple, _) = Tree::get(&tables.pool, tables.roots.tree(into), &self.key)?
                     .filter(|(_, older)| older.kind == RecordKind::Value)
                     .ok_or_else(delta::baseless)?;
-                let mut delta = Buffer::default();
+                let mut delta = Scratch::default();
                 record.value.clone_into(&mut delta);
                 Delta::parse(&delta)?.apply(Record::edit_value(&mut tables.pool, tuple)?)?;
             }

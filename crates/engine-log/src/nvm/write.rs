@@ -5,8 +5,8 @@ use super::pace::{Pace, Work};
 use super::roots::{HiddenLen, Level, Magnitude};
 use super::tables::{Tables, Version};
 use crate::bloom::KeyHash;
-use crate::buffer::Buffer;
 use crate::delta::Delta;
+use nvstore_engine_core::Scratch;
 use nvstore_engine_core::{Error, Record, RecordKind, Result, check_patch};
 use nvstore_nvm_alloc::{Pool, Ptr};
 use zerocopy::IntoBytes;
@@ -81,7 +81,7 @@ impl Write<'_> {
             return Ok(Some(Work::entry(bytes.len())));
         }
 
-        let mut new = Buffer::default();
+        let mut new = Scratch::default();
         if is_short && self.mode == Mode::Append {
             Delta::encode(value_len, offset, bytes, &mut new);
             if level == Level::Active {

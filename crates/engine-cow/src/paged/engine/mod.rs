@@ -3,7 +3,6 @@
 
 mod shrink;
 
-use super::buffer::with_buffer;
 use super::free::Purpose;
 use super::master::Master;
 use super::page::{Root, TxnId};
@@ -12,6 +11,7 @@ use super::recovery::{self, MAX_UNPROVEN, Recovered};
 use super::write::Writer;
 use super::{audit, read};
 use nvstore_emulator::{Access, Storage};
+use nvstore_engine_core::Scratch;
 use nvstore_engine_core::{
     Config, Direction, Engine, Error, Event, Footprint, KeyRange, Pin, Result, Visitor,
     check_patch, check_sizes,
@@ -141,7 +141,7 @@ impl Cow {
     fn publish(&mut self) -> Result<()> {
         self.next.state.sequence = self.durable.state.sequence + 1;
         let file = &mut self.pager.file;
-        with_buffer(|buffer| self.next.write(&mut file.raw, buffer)).map_err(Error::in_doubt)?;
+        Scratch::lend(|buffer| self.next.write(&mut file.raw, buffer)).map_err(Error::in_doubt)?;
         // Orders the record and its pages before the acknowledgement, and before any write to
         // the other record or to a page that only the other record needs.
         file.sync()?;

@@ -9,11 +9,11 @@
 
 mod aside;
 
-use super::buffer::with_buffer;
 use super::file::PageFile;
 use super::master::Master;
 use super::page::{PageId, PageRef, TxnId};
 use aside::Aside;
+use nvstore_engine_core::Scratch;
 use nvstore_engine_core::{Error, Result};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
@@ -287,7 +287,7 @@ fn write_list_page(
     next: PageRef,
     pages: &[PageId],
 ) -> Result<PageRef> {
-    with_buffer(|page| {
+    Scratch::lend(|page| {
         page.clear();
         page.resize(file.size.bytes(), 0);
         let list = list_page(page, pages.len());
@@ -304,7 +304,7 @@ pub fn read_list_page(
     frontier: u32,
     out: &mut Vec<PageId>,
 ) -> Result<Option<PageRef>> {
-    with_buffer(|page| {
+    Scratch::lend(|page| {
         file.read(at, page)?;
         let list = list_page(page, file.size.free_batch());
         if list.batch.iter().any(|page| page.number() >= frontier) {

@@ -1,31 +1,46 @@
-//! Buffers that each thread reuses, so that encoding and fetching allocate nothing.
+//! Buffers that each thread reuses, for readers that have only `&self` and should not allocate.
 
 use std::cell::RefCell;
 use std::ops::{Deref, DerefMut};
 
 /// A thread keeps this many buffers, each of this capacity at most.
-const KEPT: usize = 4;
+const KEPT: usize = 32;
 const LARGEST_KEPT: usize = 64 << 10;
 
 thread_local! {
     static SPARE: RefCell<Vec<Vec<u8>>> = const { RefCell::new(Vec::new()) };
 }
 
+/// A vector that starts empty, and whose allocation its thread keeps for the next one.
 pub struct Scratch(Vec<u8>);
 
 impl Scratch {
+    /// Lends `work` a buffer that may hold old bytes, which spares zeroing it. Calls may nest.
     #[inline]
-    pub fn empty() -> Self {
+    pub fn lend<T>(work: impl FnOnce(&mut Vec<u8>) -> T) -> T {
+        work(&mut Self::used())
+    }
+
+    #[inline]
+    fn used() -> Self {
         Self(SPARE.try_with(|spare| spare.borrow_mut().pop()).ok().flatten().unwrap_or_default())
+    }
+}
+
+impl Default for Scratch {
+    #[inline]
+    fn default() -> Self {
+        let mut scratch = Self::used();
+        scratch.clear();
+        scratch
     }
 }
 
 impl Drop for Scratch {
     #[inline]
     fn drop(&mut self) {
-        self.0.clear();
-        // At the thread's exit there is nowhere to keep it.
-        let _ = SPARE.try_with(|spare| {
+        // A thread that is ending has nowhere to keep it.
+        _ = SPARE.try_with(|spare| {
             let mut spare = spare.borrow_mut();
             if spare.len() < KEPT && self.0.capacity() <= LARGEST_KEPT {
                 spare.push(std::mem::take(&mut self.0));
