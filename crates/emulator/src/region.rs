@@ -57,11 +57,12 @@ impl Region {
         self.medium
     }
 
-    /// Changes the length, durably. New bytes are zero and their space is allocated, so a full
-    /// disk is [`Error::Full`] here and never a signal later. A DAX device keeps its own length.
+    /// Changes the length, and makes it durable unless it is shorter. New bytes are zero and their
+    /// space is allocated, so a full disk is [`Error::Full`] here and never a signal later. A DAX
+    /// device keeps its own length.
     #[track_caller]
     pub fn resize(&mut self, len: u64) -> Result<()> {
-        let persistent = self.medium.is_some();
+        let (persistent, is_shorter) = (self.medium.is_some(), len < self.len());
         if persistent {
             self.gate.pass()?;
         }
@@ -69,7 +70,7 @@ impl Region {
         (self.base, self.len) = self.memory.span();
         outcome?;
         let site = Location::caller();
-        if persistent { self.sync(|memory| memory.sync_len(site)) } else { Ok(()) }
+        if persistent && !is_shorter { self.sync(|memory| memory.sync_len(site)) } else { Ok(()) }
     }
 
     /// Borrows `len` bytes.

@@ -20,19 +20,24 @@ impl Heap {
         let len = self.blocks.region.len();
         if needed > limit {
             return Err(Error::Full);
-        } else if needed <= len {
+        } else if needed <= len.min(self.durable_len) {
             return Ok(());
         }
         // A step in memory is one huge page, so that no commit waits long. On a disk each step
         // costs a sync, so steps are longer.
         let on_disk = self.blocks.region.medium() == Some(Medium::Disk);
         let step = (len / 32).min(if on_disk { 8 * HUGE_PAGE } else { HUGE_PAGE });
-        self.events.growths += 1;
-        [self.rounded((end + self.reserve()).max(len + step)).max(needed), needed]
+        let ample = self.rounded((end + self.reserve()).max(len + step)).max(needed);
+        self.events.growths += u64::from(needed > len);
+        // Orders the length before any block in the new space. That goes for the length found at
+        // open too: the process that set it may have died before its sync.
+        if needed > len { [ample, needed] } else { [len; 2] }
             .into_iter()
             .map(|len| self.blocks.region.resize(len))
             .find(|outcome| !matches!(outcome, Err(Error::Full)))
-            .unwrap_or(Err(Error::Full))
+            .unwrap_or(Err(Error::Full))?;
+        self.durable_len = self.blocks.region.len();
+        Ok(())
     }
 
     /// The length to cut the region to, if it is past the maximum size or far longer than the heap.

@@ -78,6 +78,8 @@ pub struct Heap {
     /// Bytes given back since this was last reset.
     pub released: u64,
     pub events: HeapEvents,
+    /// The last length that this process has synced.
+    durable_len: u64,
     free_runs: FreeRuns,
 }
 
@@ -93,6 +95,7 @@ impl Heap {
             ceiling: None,
             released: 0,
             events: HeapEvents::default(),
+            durable_len: 0,
             free_runs: FreeRuns::default(),
         }
     }

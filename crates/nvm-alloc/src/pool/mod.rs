@@ -87,10 +87,9 @@ impl Pool {
         let mut region = storage.open_region(NAME)?;
         let (geometry, salt) = Superblock::load(&region, options.owner)?;
         if access == Access::ReadWrite {
-            // Orders the pool's name and length before every commit. The process that set them
-            // may have died before it synced them.
+            // Orders the pool's name before every commit. The process that set it may have died
+            // before its sync.
             storage.sync_names()?;
-            region.resize(region.len())?;
         }
         let mut log = Log::new(&region, geometry, salt, options.protocol);
         log.recover(&mut region, access)?;
