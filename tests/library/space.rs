@@ -1,7 +1,10 @@
 //! Growing, filling up, and giving space back.
 
 use crate::{child, each_db, each_shape, in_memory, noise, records};
-use nvstore::{Db, EngineKind, Error, Options, Result};
+use nvstore::{Db, EngineKind, Error, Medium, Options, Result};
+use nvstore_emulator::Access;
+use nvstore_emulator::sim::{Fault, Image, Sim};
+use nvstore_engine_core::Config;
 
 /// Fills the store, and shows that it is still of use.
 fn fill_and_carry_on(db: &Db) -> Result<()> {
@@ -97,4 +100,20 @@ fn inp_says_why_it_cannot_outgrow_its_memory_or_copy_itself() -> Result<()> {
     assert!(matches!(db.compact(), Err(Error::OutOfMemory { .. })));
     db.delete_range(100u32.to_be_bytes()..)?;
     db.check()
+}
+
+#[test]
+fn a_simulated_full_disk_reads_and_deletes() {
+    for engine in EngineKind::ALL {
+        println!("{engine}");
+        let sim = Sim::new(Medium::Disk, Image::from([("ballast".into(), vec![0; 8 << 20])]));
+        let storage = sim.storage(Access::ReadWrite);
+        // The disk is full as it is, so it has as much room as the ballast gives up.
+        sim.inject(Some(Fault::NoSpace(0)));
+        storage.remove("ballast").unwrap();
+        fill_and_carry_on(
+            &Options::new().engine(engine).open_on(storage, Config::default()).unwrap(),
+        )
+        .unwrap();
+    }
 }

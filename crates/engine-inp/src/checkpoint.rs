@@ -54,8 +54,8 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub fn begin(journal: &mut Journal, live_at_start: u64) -> Result<Self> {
-        let (log_from, data) = (journal.rotate()?, journal.create_file()?);
+    pub fn begin(journal: &mut Journal, log_from: FileId, live_at_start: u64) -> Result<Self> {
+        let data = journal.create_file()?;
         let (plain, stored) = Default::default();
         Ok(Self {
             data,

@@ -152,6 +152,11 @@ impl Table {
         [&self.tree.events()[..], &self.pool.events()].concat()
     }
 
+    #[inline]
+    pub fn records(&self) -> u64 {
+        self.pool.root(RECORDS)
+    }
+
     fn root(&self) -> Ptr {
         Ptr::from_bits(self.pool.root(TREE))
     }

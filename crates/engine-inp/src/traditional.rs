@@ -5,7 +5,7 @@
 use crate::checkpoint::{self, Writer};
 use crate::table::Table;
 use nvstore_emulator::Storage;
-use nvstore_engine_core::journal::{DataFile, Journal, Op, Recovery};
+use nvstore_engine_core::journal::{DataFile, FileId, Journal, Op, Recovery};
 use nvstore_engine_core::{
     Capabilities, Config, Direction, Engine, EngineSpec, Error, Event, Footprint, KeyRange, Result,
     Visitor,
@@ -23,15 +23,27 @@ pub const INP: EngineSpec = EngineSpec {
 /// twice as much, because the old files outweigh what is left all the sooner.
 const PACE: u64 = 8;
 
+/// Bytes of log for a transaction that deletes one key of 20 bytes.
+const LOGGED_DELETE: u64 = 64;
+
 struct InPlace {
     table: Table,
     journal: Journal,
     checkpoint: Option<DataFile>,
     next_checkpoint: Option<Writer>,
-    /// No checkpoint begins while the log is shorter than this, after one has failed.
-    retry_at: u64,
+    setback: Option<Setback>,
     checkpoints: u64,
     config: Config,
+}
+
+/// A checkpoint that failed, most likely for lack of room.
+#[derive(Clone, Copy)]
+struct Setback {
+    /// The segment that it began, if it got that far. The next attempt needs no other.
+    log_from: Option<FileId>,
+    /// That attempt waits until the log is this long, or the table this small.
+    retry_at_log: u64,
+    retry_at_live: u64,
 }
 
 impl InPlace {
@@ -49,15 +61,25 @@ impl InPlace {
         // Recovery lays the same records out differently, and must still fit.
         table.pool.set_max_size(config.table_memory - config.table_memory / 16);
         let (next_checkpoint, config) = (None, config.clone());
-        Ok(Self {
+        let mut engine = Self {
             table,
             journal,
             checkpoint,
             next_checkpoint,
-            retry_at: 0,
+            setback: None,
             checkpoints: 0,
             config,
-        })
+        };
+        engine.hold_room_for_deletes();
+        Ok(engine)
+    }
+
+    /// Only a checkpoint frees space, and on a full disk only that of a small table fits. So room
+    /// is held to log a delete of every record, rounded up so that it seldom changes.
+    #[inline]
+    fn hold_room_for_deletes(&mut self) {
+        let needed = self.table.records() * LOGGED_DELETE;
+        self.journal.want_spare(needed.next_multiple_of((needed.next_power_of_two() / 8).max(1)));
     }
 
     /// Does the checkpoint work that is due. Everything has been synced.
@@ -68,10 +90,14 @@ impl InPlace {
         }
         let outcome = self.advance_checkpoint(all_at_once || self.journal.is_short_of_space());
         if outcome.is_err() {
-            if let Some(abandoned) = self.next_checkpoint.take() {
-                self.journal.discard(abandoned.data.id);
-            }
-            self.retry_at = self.journal.log_bytes() + self.config.log_size as u64 / 8;
+            let abandoned = self.next_checkpoint.take();
+            abandoned.iter().for_each(|writer| self.journal.discard(writer.data.id));
+            let earlier = self.setback.and_then(|setback| setback.log_from);
+            self.setback = Some(Setback {
+                log_from: abandoned.map(|writer| writer.log_from).or(earlier),
+                retry_at_log: self.journal.log_bytes() + self.config.log_size as u64 / 8,
+                retry_at_live: self.table.pool.usage().table / 4 * 3,
+            });
         }
         // The commit is durable whether or not there was room for a checkpoint.
         outcome.or_else(|error| if matches!(error, Error::Full) { Ok(()) } else { Err(error) })
@@ -88,14 +114,20 @@ impl InPlace {
             true => live / 8 + self.config.log_size as u64 / 64,
             false => (live / 2).max(self.config.checkpoint_after),
         };
-        stored > live + slack && log >= self.retry_at
+        let may_retry =
+            |setback: Setback| log >= setback.retry_at_log || live < setback.retry_at_live;
+        stored > live + slack && self.setback.is_none_or(may_retry)
     }
 
     fn advance_checkpoint(&mut self, all_at_once: bool) -> Result<()> {
         let live = self.table.pool.usage().table;
         let writer = match &mut self.next_checkpoint {
             Some(writer) => writer,
-            none => none.insert(Writer::begin(&mut self.journal, live)?),
+            none => {
+                let earlier = self.setback.and_then(|setback| setback.log_from);
+                let log_from = earlier.map_or_else(|| self.journal.rotate(), Ok)?;
+                none.insert(Writer::begin(&mut self.journal, log_from, live)?)
+            }
         };
         let block_size = self.config.log_size / 4;
         let earned = self.journal.segment_bytes() + 2 * writer.live_at_start.saturating_sub(live);
@@ -104,7 +136,7 @@ impl InPlace {
             if writer.step(&self.table, &mut self.journal, block_size)? {
                 self.journal.publish([&writer.data], &[], Some(writer.log_from))?;
                 self.checkpoint = self.next_checkpoint.take().map(|writer| writer.data);
-                (self.checkpoints, self.retry_at) = (self.checkpoints + 1, 0);
+                (self.checkpoints, self.setback) = (self.checkpoints + 1, None);
                 break;
             }
         }
@@ -195,6 +227,7 @@ impl Engine for InPlace {
         let was_idle = self.journal.is_idle();
         self.journal.sync().inspect_err(|_| self.table.discard())?;
         self.table.sync()?;
+        self.hold_room_for_deletes();
         if was_idle { Ok(()) } else { self.maintain(false) }
     }
 

@@ -138,7 +138,8 @@ impl Journal {
         if !self.short_of_space || self.batch.open_adds_data() {
             reserved?;
         } else if needed > self.active()?.len() {
-            self.active()?.grow(needed.next_multiple_of(MIN_STEP))?;
+            let active = self.active.as_mut().ok_or(Error::ReadOnly)?;
+            self.catalog.spending_spare(|_| active.grow(needed.next_multiple_of(MIN_STEP)))?;
         }
         Ok(())
     }
