@@ -123,6 +123,7 @@ fn headline() -> Vec<Cell> {
             READS,
             ("50% updates", play(half)),
             ("90% updates", play(updating(90, Write::Field))),
+            ("balanced", play(Mix::Balanced)),
             SCANS,
             two_threads,
             ("update latency", Step::Latency(all)),

@@ -24,6 +24,7 @@ const DEFAULT_ENGINE: &[(&str, &str, Bar)] = &[
     ("main", "reads", Bar::Lmdb(3.5)),
     ("main", "50% updates", Bar::Lmdb(5.0)),
     ("main", "90% updates", Bar::Lmdb(5.0)),
+    ("main", "balanced", Bar::Lmdb(3.0)),
     ("main", "load", Bar::Lmdb(2.5)),
     ("main", "scans of 50", Bar::BestPeer(2.0)),
     ("partitioned", "50% updates, 2 threads", Bar::Own(1.6, "main", "50% updates")),

@@ -31,6 +31,8 @@ pub enum Mix {
     Uniform {
         percent: u32,
     },
+    /// The six-engine paper's: half are updates of a field, and half go to a fifth of the records.
+    Balanced,
     /// Reads each record once.
     Each,
     Missing,
@@ -93,6 +95,8 @@ impl Model {
             let place = match mix {
                 Mix::Each | Mix::Deletes => index,
                 Mix::Uniform { .. } | Mix::Missing => random.random_range(0..share),
+                Mix::Balanced if random.random() => random.random_range(0..share.div_ceil(5)),
+                Mix::Balanced => random.random_range(share / 5..share),
                 _ => (scramble(random.sample(zipf) as u64) % u64::from(share)) as u32,
             };
             let record = &mut records[(thread * share + place) as usize];
@@ -100,6 +104,7 @@ impl Model {
             let (percent, write) = match mix {
                 Mix::Zipfian { percent, write } => (percent, write),
                 Mix::Uniform { percent } => (percent, Write::Whole),
+                Mix::Balanced => (50, Write::Field),
                 _ => (0, Write::Whole),
             };
             let kind = match mix {
