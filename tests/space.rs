@@ -4,7 +4,7 @@
 
 use nvstore::{Db, ENGINES, EngineKind, Error, Medium, Options, Result};
 use nvstore_emulator::sim::{Image, Sim};
-use nvstore_emulator::{Access, available_memory};
+use nvstore_emulator::{Access, available_memory, room};
 use nvstore_engine_core::{Config, Engine, checksum};
 use std::path::Path;
 use tempfile::TempDir;
@@ -20,7 +20,8 @@ fn on_disk() -> TempDir {
 }
 
 fn in_memory() -> TempDir {
-    TempDir::new_in("/dev/shm").unwrap_or_else(|_| on_disk())
+    let has_room = room("/dev/shm".as_ref()).is_ok_and(|room| room.free_bytes > 512 << 20);
+    has_room.then(|| TempDir::new_in("/dev/shm").ok()).flatten().unwrap_or_else(on_disk)
 }
 
 fn file_bytes(directory: &Path) -> u64 {

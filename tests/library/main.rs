@@ -10,15 +10,17 @@ mod threads;
 mod transactions;
 
 use nvstore::{Db, EngineKind, Options, Result, Table};
+use nvstore_emulator::room;
 use std::collections::BTreeMap;
 use std::path::Path;
 use tempfile::TempDir;
 
 type Records = Vec<(Vec<u8>, Vec<u8>)>;
 
-/// On tmpfs where there is one.
+/// On tmpfs where there is a roomy one.
 fn in_memory() -> TempDir {
-    TempDir::new_in("/dev/shm").or_else(|_| TempDir::new()).unwrap()
+    let has_room = room("/dev/shm".as_ref()).is_ok_and(|room| room.free_bytes > 512 << 20);
+    has_room.then(|| TempDir::new_in("/dev/shm").ok()).flatten().unwrap_or_else(on_disk)
 }
 
 fn on_disk() -> TempDir {
