@@ -242,6 +242,10 @@ impl<'a> NodeMut<'a> {
         let (header, rest) = parse_mut::<Header>(payload)?;
         let (width, capacity) = shape(header.level, rest.len());
         let (order, entries) = rest.split_at_mut(capacity);
+        let highest = order.get(..header.count.into()).map(|slots| slots.iter().copied().max());
+        if highest.is_none_or(|slot| slot >= Some(header.count)) {
+            return Err(Error::corrupt("a tree node is malformed"));
+        }
         Ok(Self { header, order, entries, width })
     }
 
@@ -290,5 +294,19 @@ impl<'a> NodeMut<'a> {
             let from = usize::from(last) * self.width;
             self.entries.copy_within(from..from + self.width, usize::from(hole) * self.width);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_node_whose_order_names_an_unused_slot_is_not_changed() {
+        let mut payload = [0; 244];
+        NodeMut::empty(&mut payload, 0, b"").unwrap().insert(0, Entry::new_zeroed());
+        assert!(NodeMut::new(&mut payload).is_ok());
+        payload[size_of::<Header>()] = 1;
+        assert!(matches!(NodeMut::new(&mut payload), Err(Error::Corrupt(_))));
     }
 }
