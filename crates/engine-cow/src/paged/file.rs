@@ -51,6 +51,9 @@ impl PageFile {
     #[track_caller]
     pub fn write(&mut self, page: PageId, born: TxnId, bytes: &[u8]) -> Result<PageRef> {
         debug_assert_eq!(bytes.len(), self.size.bytes());
+        if page.number() >= self.pages() {
+            return Err(self.damaged(page, "is listed as free, but lies past the end"));
+        }
         self.unsynced += 1;
         self.raw.write(self.offset(page), bytes)?;
         Ok(self.pointer(page, born, bytes))
