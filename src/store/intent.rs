@@ -34,6 +34,10 @@ impl Members {
         self.0[index / 64] |= 1 << (index % 64);
     }
 
+    pub fn are_several(self) -> bool {
+        self.iter().nth(1).is_some()
+    }
+
     pub fn iter(self) -> impl Iterator<Item = usize> {
         (0..).step_by(64).zip(self.0).flat_map(|(first, word)| {
             let rests =

@@ -5,12 +5,14 @@
 mod directory;
 mod generation;
 mod intent;
+mod line;
 mod meta;
 mod overlay;
 mod partition;
 mod pinned;
 mod rebuild;
 mod reentry;
+mod spanning;
 mod view;
 mod writer;
 
@@ -29,6 +31,7 @@ use nvstore_emulator::{Access, Medium, Storage};
 use nvstore_engine_core::{Config, Direction, Engine, Footprint, KeyRange, Visitor};
 use partition::{Exclusive, Partition, Shared};
 use pinned::Pins;
+use spanning::Spanning;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use view::View;
 use writer::Transaction;
@@ -37,6 +40,7 @@ pub struct Store {
     partitions: Box<[Partition]>,
     /// `None` with one partition. Locked only while all partitions are.
     intent: Mutex<Option<Intent>>,
+    spanning: Spanning,
     /// Locked by a backup or compaction for as long as it runs.
     meta: Mutex<Meta>,
     /// As the store was opened: its engine and partitions never change.
@@ -72,12 +76,14 @@ impl Store {
             None => return Err(Error::Invalid("the directory holds no store".into())),
         };
         let shares_syncs = storage.medium() == Medium::Disk;
+        let spanning = Spanning::new(shares_syncs);
         Ok(Self {
             partitions: engines
                 .into_iter()
-                .map(|engine| Partition::new(engine, shares_syncs))
+                .map(|engine| Partition::new(engine, shares_syncs, spanning.gate()))
                 .collect(),
             intent: Mutex::new(intent),
+            spanning,
             meta: Mutex::new(meta),
             shape: meta,
             config,
@@ -110,20 +116,10 @@ impl Store {
     ) -> Result<T, E> {
         self.before_writing()?;
         let _inside = self.identity.enter()?;
-        if let [only] = &*self.partitions {
-            return only.transact(|state| {
-                let mut locked = [state];
-                let mut transaction = Transaction::new(&mut locked);
-                let outcome = work(&mut transaction)?;
-                Ok(transaction.hand_over().map(|()| outcome)?)
-            });
+        match &*self.partitions {
+            [only] => only.transact(|state| Transaction::run(&mut [state], None, work)),
+            _ => self.write_across(work),
         }
-        let mut locked = self.lock_all()?;
-        let mut transaction = Transaction::new(&mut locked);
-        let outcome = work(&mut transaction)?;
-        transaction
-            .commit(lock(&self.intent).as_mut().expect("several partitions have an intent file"))?;
-        Ok(outcome)
     }
 
     /// Runs a user's `work` with writers locked out.
@@ -203,7 +199,7 @@ impl Drop for Store {
     }
 }
 
-/// No user's code runs under these mutexes, so poison means nothing.
+/// No user's panic unwinds through these mutexes, so poison means nothing.
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,24 +1,22 @@
 //! One engine behind a lock, whose concurrent commits share a sync.
 //!
-//! A writer that sees others waiting commits, hands the lock on, and waits. The last of them syncs
-//! for all. Nobody learns of a commit before it is durable: a reader that finds some waiting does
-//! their sync itself.
+//! Nobody learns of a commit before it is durable: a reader that finds some waiting does their
+//! sync itself.
 
+use super::line::{Group, Line};
+use super::spanning::Gate;
 use crate::{Error, Result};
 use nvstore_engine_core::{Engine, Pin};
 use std::collections::BTreeSet;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
-
-/// The most commits that wait for one sync.
-const LARGEST_GROUP: usize = 128;
+use std::sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 /// Aligned so that the locks of two partitions never share a line.
 #[repr(align(128))]
 pub struct Partition {
     state: RwLock<State>,
-    /// Writers that are waiting for the lock, where a sync is slow enough to share.
-    queued: Option<AtomicUsize>,
+    /// `None` where a sync is too quick to share.
+    line: Option<Line>,
+    gate: Gate,
 }
 
 pub struct State {
@@ -27,24 +25,26 @@ pub struct State {
     pub watched: Option<BTreeSet<Vec<u8>>>,
     /// A commit reached some partitions and not others, so only recovery can give a whole state.
     pub is_broken: bool,
-    /// Where the outcome of the next sync goes, if commits are waiting for it.
-    group: Option<Arc<OnceLock<Result<()>>>>,
+    /// The engine holds open writes of a batch across partitions. Others wait at the gate.
+    pub is_claimed: bool,
+    group: Group,
 }
 
 pub type Shared<'a> = RwLockReadGuard<'a, State>;
 pub type Exclusive<'a> = RwLockWriteGuard<'a, State>;
 
 impl Partition {
-    pub fn new(engine: Box<dyn Engine>, shares_syncs: bool) -> Self {
-        let state = RwLock::new(State { engine, watched: None, is_broken: false, group: None });
-        Self { state, queued: shares_syncs.then(AtomicUsize::default) }
+    pub fn new(engine: Box<dyn Engine>, shares_syncs: bool, gate: Gate) -> Self {
+        let group = Group::default();
+        let state = State { engine, watched: None, is_broken: false, is_claimed: false, group };
+        Self { state: RwLock::new(state), line: shares_syncs.then(Line::default), gate }
     }
 
     /// Locks out writers. Everything that can be read is durable.
     #[inline]
     pub fn read(&self) -> Result<Shared<'_>> {
         let state = self.state.read().unwrap_or_else(PoisonError::into_inner);
-        if state.group.is_none() && !state.is_broken {
+        if state.group.is_empty() && !state.is_broken && !state.is_claimed {
             return Ok(state);
         }
         drop(state);
@@ -58,12 +58,12 @@ impl Partition {
 
     /// Locks out everyone, with nothing waiting for a sync.
     pub fn exclusive(&self) -> Result<Exclusive<'_>> {
-        let mut state = self.lock();
-        if state.group.is_some() {
-            // Its outcome is for those who wait.
-            let _ = state.sync();
-        }
-        if state.is_broken { Err(Error::Poisoned) } else { Ok(state) }
+        settled(self.lock())
+    }
+
+    /// Like [`Partition::exclusive`], for a member of the batch that may have claimed it.
+    pub fn exclusive_for_batch(&self) -> Result<Exclusive<'_>> {
+        settled(self.lock_even_if_claimed())
     }
 
     /// Runs `work` as one transaction, and returns when that and all that it saw are durable.
@@ -72,9 +72,10 @@ impl Partition {
         &self,
         work: impl FnOnce(&mut State) -> Result<T, E>,
     ) -> Result<T, E> {
-        self.queued.iter().for_each(|queued| _ = queued.fetch_add(1, Relaxed));
-        let mut state = self.lock();
-        self.queued.iter().for_each(|queued| _ = queued.fetch_sub(1, Relaxed));
+        let mut state = match &self.line {
+            Some(line) => line.queue(|| self.lock()),
+            None => self.lock(),
+        };
         if state.is_broken {
             return Err(Error::Poisoned.into());
         }
@@ -82,7 +83,7 @@ impl Partition {
         let outcome = work(unwinding.0).and_then(|done| {
             // A transaction that does not fit must fail alone, and not in a sync that it shares.
             let engine = &mut unwinding.0.engine;
-            self.queued.as_ref().map_or(Ok(()), |_| engine.prepare())?;
+            self.line.as_ref().map_or(Ok(()), |_| engine.prepare())?;
             Ok(engine.commit().map(|()| done)?)
         });
         std::mem::forget(unwinding);
@@ -90,18 +91,25 @@ impl Partition {
             // The error that led here is the one to report.
             let _ = state.engine.rollback();
         }
-        let is_followed = self.queued.as_ref().is_some_and(|queued| queued.load(Relaxed) > 0);
-        let synced = if is_followed { Self::join_group(state) } else { state.sync() };
+        let synced = match &self.line {
+            Some(line) => Self::share_sync(line, state),
+            None => state.engine.sync(),
+        };
         synced.map_err(E::from).and(outcome)
     }
 
-    fn join_group(mut state: Exclusive) -> Result<()> {
-        let group = Arc::clone(state.group.get_or_insert_default());
-        if Arc::strong_count(&group) > LARGEST_GROUP {
-            return state.sync();
+    fn share_sync(line: &Line, mut state: Exclusive) -> Result<()> {
+        if line.is_followed(&state.group) {
+            let ticket = state.group.join();
+            drop(state);
+            return ticket.wait();
         }
+        let mut group = std::mem::take(&mut state.group);
+        let outcome = line.serve(group.len(), || state.engine.sync());
+        // Unlocked first, so that those who wake do not find the lock taken.
         drop(state);
-        group.wait().as_ref().map_err(Error::duplicate).copied()
+        group.end(&outcome);
+        outcome
     }
 
     pub fn close(&mut self) -> Result<()> {
@@ -109,11 +117,30 @@ impl Partition {
         if state.is_broken { Err(Error::Poisoned) } else { state.engine.close() }
     }
 
-    /// A panic has been rolled back by the time the lock is free, so poison means nothing.
     #[inline]
     fn lock(&self) -> Exclusive<'_> {
+        let state = self.lock_even_if_claimed();
+        if !state.is_claimed {
+            return state;
+        }
+        drop(state);
+        self.gate.pass(|| self.lock_even_if_claimed())
+    }
+
+    /// A panic has been rolled back by the time the lock is free, so poison means nothing.
+    #[inline]
+    fn lock_even_if_claimed(&self) -> Exclusive<'_> {
         self.state.write().unwrap_or_else(PoisonError::into_inner)
     }
+}
+
+/// Syncs for the commits that are waiting, and refuses a broken partition.
+fn settled(mut state: Exclusive) -> Result<Exclusive> {
+    if !state.group.is_empty() {
+        let outcome = state.engine.sync();
+        state.group.end(&outcome);
+    }
+    if state.is_broken { Err(Error::Poisoned) } else { Ok(state) }
 }
 
 impl State {
@@ -130,15 +157,6 @@ impl State {
         // A failure leaves the space pinned until the store is reopened, and loses nothing.
         let _ = self.engine.unpin(pin);
     }
-
-    #[inline]
-    fn sync(&mut self) -> Result<()> {
-        let outcome = self.engine.sync();
-        if let Some(group) = self.group.take() {
-            group.get_or_init(|| outcome.as_ref().map_err(Error::duplicate).copied());
-        }
-        outcome
-    }
 }
 
 /// Rolls back, and releases the commits that were counting on this writer's sync.
@@ -146,7 +164,7 @@ struct OnPanic<'a>(&'a mut State);
 
 impl Drop for OnPanic<'_> {
     fn drop(&mut self) {
-        let _ = self.0.engine.rollback().and_then(|()| self.0.sync());
-        self.0.group.take().inspect(|group| _ = group.set(Err(Error::Poisoned)));
+        let State { engine, group, .. } = self.0;
+        group.end(&engine.rollback().map_err(Error::in_doubt).and_then(|()| engine.sync()));
     }
 }

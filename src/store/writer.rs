@@ -1,6 +1,6 @@
 //! An open write transaction over locked partitions.
 
-use super::intent::{Intent, Members};
+use super::intent::Members;
 use super::meta::partition_of;
 use super::partition::State;
 use super::view::View;
@@ -18,62 +18,46 @@ pub trait Writer: Source {
     fn fail(&mut self, error: &Error);
 }
 
-pub struct Transaction<'a, L: DerefMut<Target = State>> {
+/// The open writes to several partitions.
+#[derive(Default)]
+pub struct Writes {
+    /// The partitions that have been written to.
+    pub members: Members,
+    pub encoded: Vec<u8>,
+}
+
+pub struct Transaction<'a, L> {
     partitions: &'a mut [L],
-    /// Those that have been written to, and that are rolled back if this is dropped.
-    open: Members,
-    /// The writes, kept in case they span partitions.
-    writes: Vec<u8>,
+    /// `None` with one partition.
+    writes: Option<&'a mut Writes>,
     /// A write that failed half way, which the caller may have ignored.
     failure: Option<Error>,
 }
 
-impl<'a, L: DerefMut<Target = State>> Transaction<'a, L> {
-    pub fn new(partitions: &'a mut [L]) -> Self {
-        Self { partitions, open: Members::default(), writes: Vec::new(), failure: None }
+impl<'a, L: DerefMut<Target = State> + Sync> Transaction<'a, L> {
+    /// Runs a user's `work`, and leaves the commit or rollback to the caller.
+    pub fn run<T, E: From<Error>>(
+        partitions: &'a mut [L],
+        writes: Option<&'a mut Writes>,
+        work: impl FnOnce(&mut dyn Writer) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let mut transaction = Self { partitions, writes, failure: None };
+        let outcome = work(&mut transaction)?;
+        transaction.failure.map_or(Ok(outcome), |failure| Err(failure.into()))
     }
 
-    /// Leaves the commit of its one partition to the caller.
-    pub fn hand_over(mut self) -> Result<()> {
-        self.open = Members::default();
-        self.failure.take().map_or(Ok(()), Err)
+    #[inline]
+    fn ensure_whole(&self) -> Result<()> {
+        self.failure.as_ref().map_or(Ok(()), |failure| Err(failure.duplicate()))
     }
 
-    /// Commits and syncs, atomically through `intent` if several partitions were written to.
-    pub fn commit(mut self, intent: &mut Intent) -> Result<()> {
-        self.failure.take().map_or(Ok(()), Err)?;
-        let members = self.open;
-        if members.iter().nth(1).is_none() {
-            return self.commit_each();
-        }
-        intent.reserve(self.partitions, members, self.writes.len())?;
-        // From here a crash may finish the commit, so nothing else may come before it.
-        self.partitions.iter_mut().for_each(|state| state.is_broken = true);
-        intent
-            .persist(members, &self.writes)
-            .and_then(|()| self.commit_each())
-            .map_err(Error::in_doubt)?;
-        self.partitions.iter_mut().for_each(|state| state.is_broken = false);
-        intent.trim();
-        Ok(())
-    }
-
-    fn commit_each(&mut self) -> Result<()> {
-        for index in self.open.iter() {
-            self.partitions[index].engine.commit()?;
-            self.partitions[index].engine.sync()?;
-        }
-        self.open = Members::default();
-        Ok(())
-    }
-}
-
-impl<L: DerefMut<Target = State>> Drop for Transaction<'_, L> {
-    fn drop(&mut self) {
-        for index in self.open.iter() {
-            // The error that led here is the one to report.
-            let _ = self.partitions[index].engine.rollback();
-        }
+    #[inline]
+    fn apply(&mut self, op: Op) -> Result<bool> {
+        let index = partition_of(op.key(), self.partitions.len());
+        let engine = self.partitions[index].writing(op.key());
+        let Some(writes) = &mut self.writes else { return op.apply(engine) };
+        writes.members.insert(index);
+        if op.apply(engine)? { op.encode(&mut writes.encoded).map(|()| true) } else { Ok(false) }
     }
 }
 
@@ -89,22 +73,10 @@ impl<L: DerefMut<Target = State> + Sync> Source for Transaction<'_, L> {
     }
 }
 
-impl<L: DerefMut<Target = State>> Transaction<'_, L> {
-    fn ensure_whole(&self) -> Result<()> {
-        self.failure.as_ref().map_or(Ok(()), |failure| Err(failure.duplicate()))
-    }
-}
-
 impl<L: DerefMut<Target = State> + Sync> Writer for Transaction<'_, L> {
     fn write(&mut self, op: Op) -> Result<bool> {
         self.ensure_whole()?;
-        let index = partition_of(op.key(), self.partitions.len());
-        self.open.insert(index);
-        let outcome = op.apply(self.partitions[index].writing(op.key())).and_then(|changed| {
-            let is_kept = changed && self.partitions.len() > 1;
-            if is_kept { op.encode(&mut self.writes).map(|()| true) } else { Ok(changed) }
-        });
-        outcome.inspect_err(|error| {
+        self.apply(op).inspect_err(|error| {
             if !matches!(error, Error::TooLarge { .. } | Error::Invalid(_)) {
                 self.fail(error);
             }

@@ -2,9 +2,13 @@
 
 use crate::{each_db, in_memory, on_disk, records};
 use nvstore::{Db, EngineKind, Error, Iter, Options, Result, Snapshot};
+use nvstore_emulator::sim::{Image, Sim, Step};
+use nvstore_emulator::{Access, Medium};
+use nvstore_engine_core::Config;
 use std::sync::Barrier;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
+use std::time::Duration;
 
 fn number(value: Option<Vec<u8>>) -> u64 {
     value.map_or(0, |value| u64::from_le_bytes(value.try_into().unwrap()))
@@ -117,6 +121,47 @@ fn concurrent_increments_are_serializable_whatever_their_neighbours_do() {
         drop(db);
         let db = Db::open(&directory).unwrap();
         assert_eq!(["left", "right", "swapped"].map(|key| number(db.get(key).unwrap())), [24; 3]);
+    }
+}
+
+#[test]
+fn concurrent_transactions_share_their_syncs_and_fail_alone() {
+    const ROUNDS: u8 = 8;
+    for (engine, partitions) in
+        EngineKind::ALL.into_iter().flat_map(|engine| [(engine, 1), (engine, 4)])
+    {
+        let sim = Sim::new(Medium::Disk, Image::new());
+        let options = Options::new().engine(engine).partitions(partitions);
+        let open = || options.clone().open_on(sim.storage(Access::ReadWrite), Config::default());
+        let db = open().unwrap();
+        let write = |writer: u8, round: u8| {
+            db.write(|tx| {
+                (0..8).try_for_each(|key| tx.put([writer, round, key], [writer]))?;
+                // The others get in line meanwhile.
+                thread::sleep(Duration::from_millis(1));
+                if writer == 0 { Err(Error::Full) } else { Ok(()) }
+            })
+        };
+        let syncs = || {
+            let steps = sim.take_trace();
+            steps.iter().filter(|step| matches!(step, Step::Sync { .. })).count()
+        };
+        sim.start_trace();
+        (0..ROUNDS).for_each(|round| write(8, round).unwrap());
+        let alone = syncs();
+        thread::scope(|scope| {
+            for writer in 0..8 {
+                let is_right = move |round| write(writer, round).is_ok() == (writer != 0);
+                scope.spawn(move || assert!((0..ROUNDS).all(is_right)));
+            }
+        });
+        let together = syncs();
+        assert!(together < 7 * alone * 2 / 3, "{engine}, {partitions}: {together}, {alone} alone");
+        drop(db);
+        let db = open().unwrap();
+        let writers = (1..=8).flat_map(|writer| vec![vec![writer]; 8 * usize::from(ROUNDS)]);
+        assert!(records(&db).into_iter().map(|(_, value)| value).eq(writers));
+        db.check().unwrap();
     }
 }
 
