@@ -14,7 +14,8 @@ use std::sync::Arc;
 ///
 /// Keys are 0 to [`MAX_KEY`](crate::MAX_KEY) bytes and values 0 to [`MAX_VALUE`](crate::MAX_VALUE),
 /// of any bytes. Inside the closure of [`read`](Table::read), [`write`](Table::write) or
-/// [`scan`](Table::scan), using the same store in any other way gives [`Error::Reentered`].
+/// [`scan`](Table::scan), using the same store in any other way gives [`Error::Reentered`]. A
+/// [`Snapshot`](crate::Snapshot) taken earlier can be read there.
 ///
 /// ```
 /// # let dir = tempfile::tempdir().unwrap();

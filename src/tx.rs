@@ -57,9 +57,8 @@ pub type WriteTx<'a> = Tx<&'a mut dyn Writer>;
 /// A state of the store that stays as it was while writers go on. From
 /// [`Db::snapshot`](crate::Db::snapshot).
 ///
-/// Writers never wait for its lifetime or for your code, only while it copies one value or one
-/// batch of records out. It keeps from reuse just the blocks that it can see, until the first
-/// write after it is dropped.
+/// Reading it and writing never wait for each other, so it also works inside a transaction. It
+/// keeps from reuse just the blocks that it can see, until the first write after it is dropped.
 ///
 /// ```
 /// # let dir = tempfile::tempdir().unwrap();

@@ -3,11 +3,13 @@
 use nvstore::{Db, EngineKind, Error, Medium, Options, Result, Snapshot};
 use nvstore_crash::{Plan, Tally, Trial};
 use nvstore_emulator::Access;
-use nvstore_emulator::sim::{Image, Sim};
+use nvstore_emulator::sim::{Fault, Image, Sim};
 use nvstore_engine_core::{
-    Config, Direction, Engine, EngineSpec, Event, KeyRange, Pin, Visitor, checksum,
+    Config, Direction, Engine, EngineSpec, Event, KeyRange, Pin, Reader, Visitor, checksum,
 };
 use std::ops::ControlFlow;
+use std::path::Path;
+use std::thread;
 
 const KINDS: [EngineKind; 2] = [EngineKind::Cow, EngineKind::NvmCow];
 const RECORDS: u32 = 2000;
@@ -112,6 +114,106 @@ fn a_crashed_store_has_snapshots_when_opened_read_only() {
     }
 }
 
+/// Runs `test` on loaded stores: simulated, in memory with one partition and three, and on a disk.
+fn on_every_medium(test: impl Fn(&Db)) {
+    let (memory, disk) = (Path::new("/dev/shm"), Path::new(env!("CARGO_TARGET_TMPDIR")));
+    for kind in KINDS {
+        test(&loaded(kind).1);
+        for (parent, partitions) in [(memory, 1), (memory, 3), (disk, 1)] {
+            if parent.is_dir() {
+                let directory = tempfile::tempdir_in(parent).unwrap();
+                let options = Options::new().engine(kind).partitions(partitions);
+                let db = options.open(directory.path()).unwrap();
+                overwrite(&db, 0);
+                test(&db);
+                db.check().unwrap();
+            }
+        }
+    }
+}
+
+/// Keeps this thread where it is until another has done `work`.
+fn park_during(work: impl FnOnce() + Send) {
+    thread::scope(|scope| scope.spawn(work).join().unwrap());
+}
+
+#[test]
+fn a_writer_commits_and_grows_the_store_while_a_scan_is_parked() {
+    on_every_medium(|db| {
+        let (snapshot, large) = (db.snapshot().unwrap(), vec![9; 2 * PAYLOAD as usize]);
+        let visited = snapshot.scan([], usize::MAX, |key, value| {
+            if key == 700u32.to_be_bytes() {
+                park_during(|| {
+                    db.put("large", &large).unwrap();
+                    (1..3).for_each(|version| overwrite(db, version));
+                    db.delete("large").unwrap();
+                });
+            }
+            assert_eq!(value, [0; VALUE]);
+        });
+        assert_eq!(visited.unwrap(), RECORDS as usize);
+        assert_shows(&db.snapshot().unwrap(), 2);
+    });
+}
+
+#[test]
+fn a_snapshot_is_read_during_a_write_by_any_thread() {
+    on_every_medium(|db| {
+        let snapshot = db.snapshot().unwrap();
+        let written = db.write(|tx| {
+            tx.put(7u32.to_be_bytes(), "new")?;
+            park_during(|| assert_shows(&snapshot, 0));
+            assert_shows(&snapshot, 0);
+            snapshot.scan([], 10, |key, _| tx.put([b"copy", key].concat(), "").unwrap())
+        });
+        assert_eq!((written.unwrap(), db.prefix("copy").count()), (10, 10));
+    });
+}
+
+#[test]
+fn readers_see_their_own_versions_beside_a_busy_writer() {
+    on_every_medium(|db| {
+        thread::scope(|scope| {
+            for version in 0..3 {
+                let snapshot = db.snapshot().unwrap();
+                scope.spawn(move || (0..4).for_each(|_| assert_shows(&snapshot, version)));
+                overwrite(db, version + 1);
+            }
+        });
+    });
+}
+
+#[test]
+fn a_snapshot_outlasts_a_failed_write_or_sync() {
+    for (kind, call) in KINDS.into_iter().flat_map(|kind| (0..3).map(move |call| (kind, call))) {
+        let sim = Sim::new(Medium::Disk, Image::new());
+        let db = open(kind, &sim, Access::ReadWrite);
+        overwrite(&db, 0);
+        let snapshot = db.snapshot().unwrap();
+        sim.inject(Some(Fault::Io(sim.io_count() + call)));
+        assert!((0..3u32).any(|key| db.put(key.to_be_bytes(), "new").is_err()));
+        assert_shows(&snapshot, 0);
+        assert!(db.snapshot().unwrap().iter().map(Result::unwrap).eq(db.iter().flatten()));
+    }
+}
+
+#[test]
+fn a_pool_is_cut_only_after_the_snapshots_of_its_end() {
+    let (sim, db) = loaded(EngineKind::NvmCow);
+    let alone = size(&sim);
+    db.put("large", vec![9; 2 * PAYLOAD as usize]).unwrap();
+    let with_large = db.snapshot().unwrap();
+    db.delete("large").unwrap();
+    let (long, without) = (size(&sim), db.snapshot().unwrap());
+    drop(with_large);
+    db.put("small", "").unwrap();
+    assert!(long > alone + 1.5 && size(&sim) == long, "{} after {long}", size(&sim));
+    assert_shows(&without, 0);
+    drop(without);
+    overwrite(&db, 1);
+    assert!(size(&sim) < 1.5 * alone, "{} after {alone}", size(&sim));
+}
+
 #[test]
 fn other_engines_say_that_they_have_none() {
     let db = open(EngineKind::Log, &Sim::new(Medium::Tmpfs, Image::new()), Access::ReadWrite);
@@ -120,8 +222,8 @@ fn other_engines_say_that_they_have_none() {
 
 /// An engine that takes, verifies and ends snapshots as it syncs.
 struct Pinning {
+    held: Vec<(Pin, Box<dyn Reader>, Contents)>,
     engine: Box<dyn Engine>,
-    held: Vec<(Pin, Contents)>,
     syncs: u64,
     verified: u64,
 }
@@ -141,25 +243,27 @@ impl Pinning {
         self.syncs += 1;
         let dice = checksum(&self.syncs.to_le_bytes(), 0) as usize;
         if dice % 8 < self.held.len() {
-            let (pin, contents) = self.held.remove(dice % 8);
-            assert!(self.pinned(pin)? == contents, "a snapshot has changed");
+            let (pin, reader, contents) = self.held.remove(dice % 8);
+            assert!(contents_of(&*reader)? == contents, "a snapshot has changed");
             self.verified += 1;
+            drop(reader);
             self.engine.unpin(pin)?;
         } else if (dice >> 8).is_multiple_of(4) {
-            let pin = self.engine.pin()?;
-            self.held.push((pin, self.pinned(pin)?));
+            let (pin, reader) = self.engine.pin()?;
+            let contents = contents_of(&*reader)?;
+            self.held.push((pin, reader, contents));
         }
         Ok(())
     }
+}
 
-    fn pinned(&self, pin: Pin) -> Result<Contents> {
-        let mut contents = Contents::new();
-        self.engine.scan_pinned(pin, KeyRange::ALL, Direction::Forward, &mut |key, value| {
-            contents.push((key.to_vec(), value.to_vec()));
-            ControlFlow::Continue(())
-        })?;
-        Ok(contents)
-    }
+fn contents_of(reader: &dyn Reader) -> Result<Contents> {
+    let mut contents = Contents::new();
+    reader.scan(KeyRange::ALL, Direction::Forward, &mut |key, value| {
+        contents.push((key.to_vec(), value.to_vec()));
+        ControlFlow::Continue(())
+    })?;
+    Ok(contents)
 }
 
 impl Engine for Pinning {

@@ -1,7 +1,7 @@
 //! Writes kept in memory over a read-only engine, so that a read-only open can finish a commit.
 
 use crate::{Error, Result};
-use nvstore_engine_core::{Direction, Engine, Footprint, KeyRange, Visitor};
+use nvstore_engine_core::{Direction, Engine, Footprint, KeyRange, Pin, Reader, Visitor};
 use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 
@@ -71,7 +71,7 @@ impl Engine for Overlay {
         self.below.footprint()
     }
 
-    fn pin(&mut self) -> Result<nvstore_engine_core::Pin> {
+    fn pin(&mut self) -> Result<(Pin, Box<dyn Reader>)> {
         Err(Error::Unsupported("a snapshot before a writer has recovered the store".into()))
     }
 }

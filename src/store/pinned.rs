@@ -5,7 +5,7 @@ use super::view::merge;
 use super::{Store, lock};
 use crate::Result;
 use crate::iter::Source;
-use nvstore_engine_core::{Direction, KeyRange, Pin, Visitor};
+use nvstore_engine_core::{Direction, KeyRange, Pin, Reader, Visitor};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
@@ -46,8 +46,9 @@ impl Store {
 
 pub struct Pinned {
     pub store: Arc<Store>,
-    /// One for each partition.
+    /// One of each for each partition.
     pins: Vec<Pin>,
+    readers: Vec<Box<dyn Reader>>,
 }
 
 impl Pinned {
@@ -56,38 +57,37 @@ impl Pinned {
         store.release_pins();
         let mut locked = store.lock_all()?;
         store.pins.held.fetch_add(1, Ordering::SeqCst);
-        let mut pinned = Self { store: store.clone(), pins: Vec::new() };
+        let mut pinned = Self { store: store.clone(), pins: Vec::new(), readers: Vec::new() };
         for state in &mut locked {
-            pinned.pins.push(state.engine.pin()?);
+            let (pin, reader) = state.engine.pin()?;
+            pinned.pins.push(pin);
+            pinned.readers.push(reader);
         }
         Ok(pinned)
     }
 }
 
-/// A partition is locked only to copy records out, never while a user's code runs.
+/// No partition is locked, so these work anywhere and `visit` may use the store.
 impl Source for Pinned {
     fn get(&self, key: &[u8], value: &mut Vec<u8>) -> Result<bool> {
-        self.store.identity.ensure_outside()?;
-        let index = partition_of(key, self.pins.len());
-        self.store.partitions[index].read()?.engine.get_pinned(self.pins[index], key, value)
+        self.readers[partition_of(key, self.readers.len())].get(key, value)
     }
 
     fn scan(&self, range: KeyRange, direction: Direction, visit: &mut Visitor) -> Result<()> {
-        self.store.identity.ensure_outside()?;
+        if let [only] = &self.readers[..] {
+            return only.scan(range, direction, visit);
+        }
         let scan = |index: usize, range: KeyRange, visit: &mut Visitor| {
-            self.store.partitions[index].read()?.engine.scan_pinned(
-                self.pins[index],
-                range,
-                direction,
-                visit,
-            )
+            self.readers[index].scan(range, direction, visit)
         };
-        merge(self.pins.len(), &scan, range, direction, visit)
+        merge(self.readers.len(), &scan, range, direction, visit)
     }
 }
 
 impl Drop for Pinned {
     fn drop(&mut self) {
+        // A reader must not outlive its pin.
+        self.readers.clear();
         lock(&self.store.pins.released).push(std::mem::take(&mut self.pins));
         self.store.pins.has_released.store(true, Ordering::Relaxed);
     }

@@ -30,10 +30,10 @@ pub(crate) trait Directory: Send + Sync {
 pub(crate) trait RawFile: Send + Sync {
     fn len(&self) -> Result<u64>;
     fn read(&self, offset: u64, into: &mut [u8]) -> Result<()>;
-    fn write(&mut self, offset: u64, bytes: &[u8], site: Site) -> Result<()>;
+    fn write(&self, offset: u64, bytes: &[u8], site: Site) -> Result<()>;
     /// Shortens the file, or lengthens it with zeros whose blocks are allocated.
-    fn resize(&mut self, len: u64) -> Result<()>;
-    fn sync(&mut self, site: Site) -> Result<()>;
+    fn resize(&self, len: u64) -> Result<()>;
+    fn sync(&self, site: Site) -> Result<()>;
 }
 
 /// Whether a store goes through the cache.
@@ -54,15 +54,26 @@ pub(crate) enum Route {
     Indirect,
 }
 
+/// A share in whatever holds a memory's present span.
+pub(crate) trait Backing: Send + Sync {
+    /// As [`Memory::read_ahead`].
+    fn read_ahead(&self, _range: std::ops::Range<usize>) {}
+}
+
 /// The bytes behind a region.
 ///
 /// # Safety
 /// `span` gives a 16-byte-aligned address and a length that stay readable, and unless the route
-/// is `Indirect` writable, until `resize`, `sync_len` or `fence` is called. Nothing else in the process changes them.
+/// is `Indirect` writable, until `resize`, `sync_len` or `fence` is called. Nothing else in the
+/// process changes the bytes that are read. The result of `backing` keeps the span readable past
+/// those calls and past the memory's own end, unless it is resized to less.
 pub(crate) unsafe trait Memory: Send + Sync {
     fn span(&self) -> (*mut u8, usize);
     fn route(&self) -> Route;
     fn resize(&mut self, len: usize) -> Result<()>;
+    fn backing(&self) -> Result<Box<dyn Backing>> {
+        Err(Error::Unsupported("a view of this region".into()))
+    }
     /// Makes the length durable.
     fn sync_len(&mut self, _site: Site) -> Result<()> {
         Ok(())

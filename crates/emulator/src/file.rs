@@ -5,10 +5,11 @@ use crate::model::{Action, Tap};
 use crate::storage::WriteGate;
 use crate::{Error, Result};
 use std::panic::Location;
+use std::sync::Arc;
 
 /// A file whose writes and length are durable after [`File::sync`].
 pub struct File {
-    raw: Box<dyn RawFile>,
+    raw: Arc<dyn RawFile>,
     name: String,
     len: u64,
     gate: WriteGate,
@@ -22,7 +23,13 @@ impl File {
         gate: WriteGate,
         tap: Option<Tap>,
     ) -> Result<Self> {
-        Ok(Self { len: raw.len()?, raw, name, gate, tap })
+        Ok(Self { len: raw.len()?, raw: raw.into(), name, gate, tap })
+    }
+
+    /// A read-only handle to the file, up to its present length, for use beside the writer.
+    pub fn view(&self) -> Self {
+        let (raw, name, tap) = (self.raw.clone(), self.name.clone(), self.tap.clone());
+        Self { raw, name, len: self.len, gate: self.gate.read_only(), tap }
     }
 
     /// The name that the file was opened by.
@@ -62,7 +69,7 @@ impl File {
     pub fn write(&mut self, offset: u64, bytes: &[u8]) -> Result<()> {
         self.gate.pass()?;
         let site = Location::caller();
-        let mut write = || self.raw.write(offset, bytes, site);
+        let write = || self.raw.write(offset, bytes, site);
         let outcome = match &self.tap {
             Some(tap) => tap.charge(Action::Stream, offset, bytes.len(), write),
             None => write(),
@@ -88,7 +95,7 @@ impl File {
     #[track_caller]
     pub fn sync(&mut self) -> Result<()> {
         let site = Location::caller();
-        let mut sync = || self.gate.sync(|| self.raw.sync(site));
+        let sync = || self.gate.sync(|| self.raw.sync(site));
         match &self.tap {
             Some(tap) => tap.probe().fence(sync),
             None => sync(),

@@ -16,6 +16,7 @@ mod os;
 mod region;
 pub mod sim;
 mod storage;
+mod view;
 mod words;
 
 pub use error::{Error, Result};

@@ -4,6 +4,7 @@ use crate::backend::{Memory, Route, Store};
 use crate::cpu::{self, STREAM_UNIT};
 use crate::model::{Action, Tap};
 use crate::storage::WriteGate;
+use crate::view::Views;
 use crate::{Error, LINE, Medium, Result, Site};
 use std::panic::Location;
 
@@ -22,11 +23,12 @@ pub struct Region {
     memory: Box<dyn Memory>,
     medium: Option<Medium>,
     gate: WriteGate,
+    views: Views,
 }
 
 // SAFETY: `base` points into `memory`, which is `Send` and which the region owns.
 unsafe impl Send for Region {}
-// SAFETY: the bytes change only through `&mut self`.
+// SAFETY: the bytes change only through `&mut self`, or for a view as `Region::view` allows.
 unsafe impl Sync for Region {}
 
 impl Region {
@@ -37,7 +39,33 @@ impl Region {
         tap: Option<Tap>,
     ) -> Self {
         let (base, len) = memory.span();
-        Self { base, len, route: memory.route(), tap, memory, medium, gate }
+        Self {
+            base,
+            len,
+            route: memory.route(),
+            tap,
+            memory,
+            medium,
+            gate,
+            views: Views::default(),
+        }
+    }
+
+    /// A read-only region over the same bytes, up to the present length, which other threads can
+    /// read while this one is written, grown or dropped. Later writes may or may not show in it.
+    ///
+    /// No offset makes a view fault. But nothing here can tell which bytes it has lent, so the
+    /// caller must not write those that its readers use: as with another program writing to a
+    /// mapped file, that would be a data race. A copy-on-write structure meets this by reading
+    /// only through verified pointers from a root whose blocks it keeps from reuse.
+    pub fn view(&mut self) -> Result<Self> {
+        let view = Box::new(self.views.add(&*self.memory)?);
+        Ok(Self::new(view, self.medium, self.gate.read_only(), self.tap.clone()))
+    }
+
+    /// The least length that the living views allow.
+    pub fn viewed_len(&self) -> u64 {
+        self.views.longest()
     }
 
     /// The length in bytes.
@@ -59,12 +87,15 @@ impl Region {
 
     /// Changes the length, and makes it durable unless it is shorter. New bytes are zero and their
     /// space is allocated, so a full disk is [`Error::Full`] here and never a signal later. A DAX
-    /// device keeps its own length.
+    /// device keeps its own length. Less than [`Region::viewed_len`] is [`Error::Invalid`].
     #[track_caller]
     pub fn resize(&mut self, len: u64) -> Result<()> {
         let (persistent, is_shorter) = (self.medium.is_some(), len < self.len());
         if persistent {
             self.gate.pass()?;
+        }
+        if len < self.viewed_len() {
+            return Err(Error::Invalid("a region cannot be cut while a view reads its end".into()));
         }
         let outcome = self.memory.resize(usize::try_from(len).map_err(|_| Error::Full)?);
         (self.base, self.len) = self.memory.span();
@@ -83,7 +114,8 @@ impl Region {
         if let Some(tap) = &self.tap {
             tap.charge(Action::Read, offset, len, || self.prefetch(offset, len));
         }
-        // SAFETY: the range is inside the span, and cannot change while `self` is borrowed.
+        // SAFETY: the range is inside the span, and cannot change while `self` is borrowed. In a
+        // view, that is the duty that `Region::view` puts on its caller.
         Ok(unsafe { std::slice::from_raw_parts(self.base.add(start), len) })
     }
 

@@ -27,6 +27,10 @@ pub(crate) struct WriteGate {
 }
 
 impl WriteGate {
+    pub fn read_only(&self) -> Self {
+        Self { access: Access::ReadOnly, ..self.clone() }
+    }
+
     #[inline]
     pub fn pass(&self) -> Result<()> {
         match self.access {

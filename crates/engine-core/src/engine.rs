@@ -80,30 +80,15 @@ pub trait Engine: Send + Sync {
         Err(Error::Unsupported("scanning".into()))
     }
 
-    /// Keeps the present state readable, and no more than that, until it is unpinned or the engine
-    /// is dropped. Everything has been synced when this is called. It works on read-only storage.
-    fn pin(&mut self) -> Result<Pin> {
+    /// Keeps the present state, and no more than that, until it is unpinned or the engine is
+    /// dropped. The reader must be dropped before either. Everything has been synced when this is
+    /// called. It works on read-only storage.
+    fn pin(&mut self) -> Result<(Pin, Box<dyn Reader>)> {
         Err(no_snapshots())
     }
 
     /// Lets go of a pinned state. Everything has been synced when this is called.
     fn unpin(&mut self, _pin: Pin) -> Result<()> {
-        Err(no_snapshots())
-    }
-
-    /// [`Engine::get`] in a pinned state.
-    fn get_pinned(&self, _pin: Pin, _key: &[u8], _value: &mut Vec<u8>) -> Result<bool> {
-        Err(no_snapshots())
-    }
-
-    /// [`Engine::scan`] in a pinned state.
-    fn scan_pinned(
-        &self,
-        _pin: Pin,
-        _range: KeyRange,
-        _direction: Direction,
-        _visit: &mut Visitor,
-    ) -> Result<()> {
         Err(no_snapshots())
     }
 
@@ -128,6 +113,15 @@ pub trait Engine: Send + Sync {
     fn close(&mut self) -> Result<()> {
         self.sync()
     }
+}
+
+/// Reads a pinned state at any time, from any thread. It and the engine never wait for each other.
+pub trait Reader: Send + Sync {
+    /// As [`Engine::get`].
+    fn get(&self, key: &[u8], value: &mut Vec<u8>) -> Result<bool>;
+
+    /// As [`Engine::scan`]. `visit` may use the engine and its readers.
+    fn scan(&self, range: KeyRange, direction: Direction, visit: &mut Visitor) -> Result<()>;
 }
 
 /// Names a state that an engine has pinned.

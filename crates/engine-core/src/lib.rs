@@ -14,7 +14,7 @@ mod tree;
 
 pub use config::Config;
 pub use engine::{
-    Capabilities, Engine, EngineSpec, Event, Footprint, MAX_KEY, MAX_VALUE, Pin, Visitor,
+    Capabilities, Engine, EngineSpec, Event, Footprint, MAX_KEY, MAX_VALUE, Pin, Reader, Visitor,
     check_patch, check_sizes,
 };
 pub use nvstore_emulator::{Error, Result};

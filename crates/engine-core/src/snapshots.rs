@@ -10,31 +10,30 @@ use crate::{Error, Pin, Result};
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Default)]
 pub struct Epoch(pub u64);
 
-struct Snapshot<Root> {
+struct Snapshot {
     pin: Pin,
     epoch: Epoch,
-    root: Root,
     /// Where the blocks that are charged to it start.
     first: usize,
 }
 
 /// The pinned versions of a tree, and the blocks that only they use.
-pub struct Snapshots<Root, Block> {
+pub struct Snapshots<Block> {
     /// Oldest first.
-    pinned: Vec<Snapshot<Root>>,
+    pinned: Vec<Snapshot>,
     /// In the order of the snapshots that they are charged to.
     held: Vec<Block>,
     births: Vec<Epoch>,
     last_pin: Pin,
 }
 
-impl<Root, Block> Default for Snapshots<Root, Block> {
+impl<Block> Default for Snapshots<Block> {
     fn default() -> Self {
         Self { pinned: Vec::new(), held: Vec::new(), births: Vec::new(), last_pin: Pin(0) }
     }
 }
 
-impl<Root: Copy, Block: Copy> Snapshots<Root, Block> {
+impl<Block: Copy> Snapshots<Block> {
     /// Whether nothing is pinned.
     #[inline]
     pub fn is_empty(&self) -> bool {
@@ -42,15 +41,10 @@ impl<Root: Copy, Block: Copy> Snapshots<Root, Block> {
     }
 
     /// Pins the tree as it is at `epoch`, which is no earlier than that of any other snapshot.
-    pub fn pin(&mut self, epoch: Epoch, root: Root) -> Pin {
+    pub fn pin(&mut self, epoch: Epoch) -> Pin {
         self.last_pin.0 += 1;
-        self.pinned.push(Snapshot { pin: self.last_pin, epoch, root, first: self.held.len() });
+        self.pinned.push(Snapshot { pin: self.last_pin, epoch, first: self.held.len() });
         self.last_pin
-    }
-
-    /// The tree that was pinned.
-    pub fn root(&self, pin: Pin) -> Result<Root> {
-        self.position(pin).map(|position| self.pinned[position].root)
     }
 
     /// Whether a snapshot sees a block of the present tree that was born at `born`.

@@ -21,6 +21,7 @@ pub use block::{BLOCK_HEADER, parse, parse_mut};
 pub use checksum::checksum;
 pub use heap::ROOTS;
 pub use layout::Geometry;
+pub use pool::view::PoolView;
 pub use pool::{MAX_BLOCK, Pool, PoolOptions, RootId, UNFINISHED_POOL, Usage};
 pub use protocol::Protocol;
 pub use ptr::{MAX_POOL, Ptr, Purpose};

@@ -112,6 +112,7 @@ impl Pacer {
 }
 
 /// One region's or file's connection to a probe.
+#[derive(Clone)]
 pub struct Tap {
     probe: Probe,
     first_line: u64,

@@ -56,11 +56,11 @@ impl RawFile for OsFile {
         self.handle.read_exact_at(into, offset).map_err(|cause| self.failed("read", cause))
     }
 
-    fn write(&mut self, offset: u64, bytes: &[u8], _: Site) -> Result<()> {
+    fn write(&self, offset: u64, bytes: &[u8], _: Site) -> Result<()> {
         self.handle.write_all_at(bytes, offset).map_err(|cause| self.failed("write", cause))
     }
 
-    fn resize(&mut self, len: u64) -> Result<()> {
+    fn resize(&self, len: u64) -> Result<()> {
         let old = self.len()?;
         if len <= old {
             return self.set_len(len);
@@ -68,7 +68,7 @@ impl RawFile for OsFile {
         self.allocate(old..len).or_else(|error| self.set_len(old).and(Err(error)))
     }
 
-    fn sync(&mut self, _: Site) -> Result<()> {
+    fn sync(&self, _: Site) -> Result<()> {
         self.handle.sync_data().map_err(|cause| self.failed("sync", cause))
     }
 }

@@ -2,15 +2,19 @@
 //!
 //! This calls `mmap` itself because it needs `MAP_SYNC` and a chosen address.
 
+use crate::backend::Backing;
 use std::ffi::c_int;
 use std::io;
 use std::ops::Range;
 use std::os::fd::{AsRawFd, BorrowedFd};
+use std::sync::Arc;
 
 pub const HUGE_PAGE: usize = 2 << 20;
 
 /// Address space costs nothing until it is touched, and this much rarely has to move.
 const USUAL_RESERVATION: u64 = 64 << 30;
+
+const READ_AHEAD: usize = 128 << 10;
 
 /// How to map.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -39,16 +43,20 @@ impl Sharing {
     }
 }
 
-/// A mapping that may be longer than its file. Only bytes inside the file may be touched.
-pub struct Mapping {
+/// A mapping that may be longer than its file. Only bytes inside the file may be touched. Clones
+/// share it, and the last one unmaps it.
+#[derive(Clone)]
+pub struct Mapping(Arc<Reservation>);
+
+struct Reservation {
     base: *mut u8,
     capacity: usize,
 }
 
 // SAFETY: a mapping belongs to the process, not to a thread.
-unsafe impl Send for Mapping {}
+unsafe impl Send for Reservation {}
 // SAFETY: shared references give out only the address.
-unsafe impl Sync for Mapping {}
+unsafe impl Sync for Reservation {}
 
 impl Mapping {
     /// Maps at least `len` bytes, with as much room to grow as the address space allows.
@@ -81,7 +89,7 @@ impl Mapping {
     ) -> io::Result<Self> {
         let span = capacity.checked_add(align).ok_or(io::ErrorKind::OutOfMemory)?;
         let nothing = (libc::PROT_NONE, libc::MAP_PRIVATE | libc::MAP_NORESERVE);
-        let vacant = Self::near(std::ptr::null_mut(), span, nothing, None)?.base;
+        let vacant = Self::near(std::ptr::null_mut(), span, nothing, None)?.base();
         let hint = vacant.map_addr(|address| address.next_multiple_of(align));
         Self::near(hint, capacity, sharing.protection_and_flags(), file)
     }
@@ -97,16 +105,16 @@ impl Mapping {
         // SAFETY: without `MAP_FIXED` the kernel picks a range that nothing uses.
         match unsafe { libc::mmap(hint.cast(), capacity, protection, flags, fd, 0) } {
             libc::MAP_FAILED => Err(io::Error::last_os_error()),
-            base => Ok(Self { base: base.cast(), capacity }),
+            base => Ok(Self(Arc::new(Reservation { base: base.cast(), capacity }))),
         }
     }
 
     pub fn base(&self) -> *mut u8 {
-        self.base
+        self.0.base
     }
 
     pub fn capacity(&self) -> usize {
-        self.capacity
+        self.0.capacity
     }
 
     /// Gives advice about whole pages. The kernel may decline, which costs only speed.
@@ -122,9 +130,35 @@ impl Mapping {
             #[cfg(not(target_os = "linux"))]
             _ => return,
         };
-        if !range.is_empty() && range.end <= self.capacity {
+        if !range.is_empty() && range.end <= self.capacity() {
             // SAFETY: the range is inside this mapping, and none of this advice changes bytes.
-            unsafe { libc::madvise(self.base.add(range.start).cast(), range.len(), advice) };
+            unsafe { libc::madvise(self.base().add(range.start).cast(), range.len(), advice) };
+        }
+    }
+
+    /// Asks a disk for all pages of `range` at once.
+    pub fn read_ahead(&self, range: Range<usize>) {
+        // The kernel cuts each request down to its own window.
+        for start in range.clone().step_by(READ_AHEAD) {
+            let page_start = start - start % rustix::param::page_size();
+            self.advise(page_start..range.end.min(start + READ_AHEAD), Advice::WillNeed);
+        }
+    }
+
+    pub fn backing(&self, on_disk: bool) -> Box<dyn Backing> {
+        Box::new(Share { mapping: self.clone(), on_disk })
+    }
+}
+
+struct Share {
+    mapping: Mapping,
+    on_disk: bool,
+}
+
+impl Backing for Share {
+    fn read_ahead(&self, range: Range<usize>) {
+        if self.on_disk {
+            self.mapping.read_ahead(range);
         }
     }
 }
@@ -141,7 +175,7 @@ pub enum Advice {
     Collapse,
 }
 
-impl Drop for Mapping {
+impl Drop for Reservation {
     fn drop(&mut self) {
         // SAFETY: the range is this mapping's own, and its borrows have ended.
         unsafe { libc::munmap(self.base.cast(), self.capacity) };

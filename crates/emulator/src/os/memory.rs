@@ -3,7 +3,7 @@
 use super::detect::DaxDevice;
 use super::file::OsFile;
 use super::mapping::{Advice, HUGE_PAGE, Mapping, Sharing};
-use crate::backend::{Memory, RawFile, Route, Store};
+use crate::backend::{Backing, Memory, RawFile, Route, Store};
 use crate::cpu::{self, Flush};
 use crate::{Access, Error, Medium, Result, Site, available_memory};
 use std::ops::Range;
@@ -11,8 +11,6 @@ use std::os::fd::AsFd;
 
 /// A file no longer than this is not worth asking about memory for.
 const ALWAYS_FITS: usize = 8 << 20;
-
-const READ_AHEAD: usize = 128 << 10;
 
 /// How stores to a medium become durable on this processor.
 fn route_for(medium: Medium) -> Route {
@@ -158,13 +156,12 @@ unsafe impl Memory for MappedFile {
 
     fn read_ahead(&self, range: Range<usize>) {
         if self.file.medium == Medium::Disk {
-            // The kernel cuts each request down to its own window.
-            for start in range.clone().step_by(READ_AHEAD) {
-                let page_start = start - start % rustix::param::page_size();
-                self.mapping
-                    .advise(page_start..range.end.min(start + READ_AHEAD), Advice::WillNeed);
-            }
+            self.mapping.read_ahead(range);
         }
+    }
+
+    fn backing(&self) -> Result<Box<dyn Backing>> {
+        Ok(self.mapping.backing(self.file.medium == Medium::Disk))
     }
 }
 
@@ -202,6 +199,10 @@ unsafe impl Memory for MappedDevice {
 
     fn resize(&mut self, len: usize) -> Result<()> {
         if len <= self.mapping.capacity() { Ok(()) } else { Err(Error::Full) }
+    }
+
+    fn backing(&self) -> Result<Box<dyn Backing>> {
+        Ok(self.mapping.backing(false))
     }
 }
 

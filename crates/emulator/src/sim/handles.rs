@@ -1,9 +1,11 @@
 //! The simulated directory's side of regions and files.
 
 use super::{FileId, Sim, Step, Via};
-use crate::backend::{Directory, Memory, Open, RawFile, Route, Store};
+use crate::backend::{Backing, Directory, Memory, Open, RawFile, Route, Store};
 use crate::{Access, Error, Medium, Result, Site};
 use std::io;
+use std::ops::Range;
+use std::sync::Arc;
 
 impl Directory for Sim {
     fn medium(&self) -> Medium {
@@ -17,9 +19,9 @@ impl Directory for Sim {
     fn memory(&self, name: &str, open: Open, access: Access) -> Result<(Box<dyn Memory>, Medium)> {
         let mut state = self.state();
         let file = state.open(name, open)?;
-        let mut copy = Buffer::default();
-        copy.resize(state.files[file.0].len())?;
-        copy.bytes_mut().copy_from_slice(&state.files[file.0]);
+        let (mut copy, len) = (Buffer::default(), state.files[file.0].len());
+        copy.resize(len)?;
+        copy.bytes_mut(0..len).copy_from_slice(&state.files[file.0]);
         let medium = state.medium;
         Ok(match access {
             Access::ReadOnly => (Box::new(copy), medium),
@@ -77,15 +79,15 @@ impl RawFile for SimFile {
         Ok(())
     }
 
-    fn write(&mut self, offset: u64, bytes: &[u8], site: Site) -> Result<()> {
+    fn write(&self, offset: u64, bytes: &[u8], site: Site) -> Result<()> {
         self.sim.state().write(self.file, offset as usize, bytes, Via::PageCache, site)
     }
 
-    fn resize(&mut self, len: u64) -> Result<()> {
+    fn resize(&self, len: u64) -> Result<()> {
         self.sim.state().resize(self.file, len as usize)
     }
 
-    fn sync(&mut self, site: Site) -> Result<()> {
+    fn sync(&self, site: Site) -> Result<()> {
         self.sim.state().sync(self.file, site)
     }
 }
@@ -97,7 +99,7 @@ struct SimMemory {
     on_disk: bool,
 }
 
-// SAFETY: the span is that of a buffer which only this memory uses.
+// SAFETY: the span is that of a buffer which only this memory writes.
 unsafe impl Memory for SimMemory {
     fn span(&self) -> (*mut u8, usize) {
         self.copy.span()
@@ -112,6 +114,10 @@ unsafe impl Memory for SimMemory {
         self.copy.resize(len)
     }
 
+    fn backing(&self) -> Result<Box<dyn Backing>> {
+        self.copy.backing()
+    }
+
     fn sync_len(&mut self, site: Site) -> Result<()> {
         self.file.sync(site)
     }
@@ -124,7 +130,7 @@ unsafe impl Memory for SimMemory {
         };
         let (mut state, range) = (self.file.sim.state(), offset..offset + bytes.len());
         let outcome = state.write(self.file.file, offset, bytes, via, site);
-        self.copy.bytes_mut()[range.clone()].copy_from_slice(&state.files[self.file.file.0][range]);
+        self.copy.bytes_mut(range.clone()).copy_from_slice(&state.files[self.file.file.0][range]);
         outcome
     }
 
@@ -150,7 +156,8 @@ unsafe impl Memory for SimMemory {
 
 /// Aligned bytes on the heap, which are far cheaper to make and drop than a mapping.
 struct Buffer {
-    units: Vec<Unit>,
+    /// Reached only through `base`. Zero from `len` on.
+    units: Arc<Vec<Unit>>,
     base: *mut u8,
     len: usize,
 }
@@ -164,21 +171,29 @@ unsafe impl Send for Buffer {}
 // SAFETY: shared references give out only the address.
 unsafe impl Sync for Buffer {}
 
+impl Backing for Arc<Vec<Unit>> {}
+
 impl Default for Buffer {
     fn default() -> Self {
-        let mut units = Vec::<Unit>::new();
-        Self { base: units.as_mut_ptr().cast(), units, len: 0 }
+        Self::with_capacity(0)
     }
 }
 
 impl Buffer {
-    fn bytes_mut(&mut self) -> &mut [u8] {
+    fn with_capacity(bytes: usize) -> Self {
+        let mut units = vec![Unit([0; 16]); bytes.div_ceil(size_of::<Unit>())];
+        Self { base: units.as_mut_ptr().cast(), units: Arc::new(units), len: 0 }
+    }
+
+    /// Only these bytes are borrowed, since a view may be reading others.
+    fn bytes_mut(&mut self, range: Range<usize>) -> &mut [u8] {
+        assert!(range.start <= range.end && range.end <= self.len);
         // SAFETY: `units` holds at least `len` initialised bytes at `base`.
-        unsafe { std::slice::from_raw_parts_mut(self.base, self.len) }
+        unsafe { std::slice::from_raw_parts_mut(self.base.add(range.start), range.len()) }
     }
 }
 
-// SAFETY: `units` is aligned, holds `len` bytes, and moves only in `resize`.
+// SAFETY: `units` is aligned, holds `len` bytes, and is replaced only in `resize`. It never moves.
 unsafe impl Memory for Buffer {
     fn span(&self) -> (*mut u8, usize) {
         (self.base, self.len)
@@ -189,11 +204,20 @@ unsafe impl Memory for Buffer {
     }
 
     fn resize(&mut self, len: usize) -> Result<()> {
-        if let Some(cut) = self.bytes_mut().get_mut(len..) {
-            cut.fill(0);
+        let capacity = self.units.len() * size_of::<Unit>();
+        if len > capacity {
+            let moved = Self::with_capacity(len.max(2 * capacity));
+            // SAFETY: two distinct allocations, each at least `self.len` bytes long.
+            unsafe { moved.base.copy_from_nonoverlapping(self.base, self.len) };
+            *self = moved;
+        } else if len < self.len {
+            self.bytes_mut(len..self.len).fill(0);
         }
-        self.units.resize(len.div_ceil(size_of::<Unit>()), Unit([0; 16]));
-        (self.base, self.len) = (self.units.as_mut_ptr().cast(), len);
+        self.len = len;
         Ok(())
+    }
+
+    fn backing(&self) -> Result<Box<dyn Backing>> {
+        Ok(Box::new(self.units.clone()))
     }
 }

@@ -56,14 +56,23 @@ impl Tree {
     /// A hit proves itself, so the nodes on the way are verified only to prove a miss.
     #[inline]
     pub fn get<'a>(pool: &'a Pool, root: Ptr, key: &[u8]) -> Result<Option<(Ptr, Record<'a>)>> {
-        let read = |ptr| Ok((ptr, Record::read(pool, ptr)?));
         if let Ok(Some(ptr)) = Self::descend(pool, root, key, Trust::Unverified)
-            && let Ok((ptr, record)) = read(ptr)
+            && let Ok(record) = Record::read(pool, ptr)
             && record.key == key
         {
             return Ok(Some((ptr, record)));
         }
-        Self::descend(pool, root, key, Trust::Verified)?.map(read).transpose()
+        Self::get_verified(pool, root, key)
+    }
+
+    /// Like [`Tree::get`], but follows no pointer before it has verified the node that holds it.
+    pub fn get_verified<'a>(
+        pool: &'a Pool,
+        root: Ptr,
+        key: &[u8],
+    ) -> Result<Option<(Ptr, Record<'a>)>> {
+        let found = Self::descend(pool, root, key, Trust::Verified)?;
+        found.map(|ptr| Ok((ptr, Record::read(pool, ptr)?))).transpose()
     }
 
     #[inline(always)]

@@ -6,14 +6,16 @@
 
 mod ledger;
 mod retention;
+mod snapshot;
 
 use nvstore_emulator::Storage;
 use nvstore_engine_core::{
-    Capabilities, Config, Direction, Engine, EngineSpec, Event, Footprint, KeyRange, Pin, Record,
-    Result, Tree, Updates, Visitor, check_patch, check_sizes,
+    Capabilities, Config, Direction, Engine, EngineSpec, Event, Footprint, KeyRange, Pin, Reader,
+    Record, Result, Tree, Updates, Visitor, check_patch, check_sizes,
 };
 use nvstore_nvm_alloc::{Pool, Ptr, RootId};
 use retention::Retention;
+use snapshot::Snapshot;
 
 /// The NVM-aware copy-on-write engine.
 pub const NVM_COW: EngineSpec = EngineSpec {
@@ -51,12 +53,6 @@ impl NvmCopyOnWrite {
 
     fn root(&self) -> Ptr {
         Ptr::from_bits(self.pool.root(TREE))
-    }
-
-    fn get_in(&self, root: Ptr, key: &[u8], value: &mut Vec<u8>) -> Result<bool> {
-        let Some((_, record)) = Tree::get(&self.pool, root, key)? else { return Ok(false) };
-        record.value.clone_into(value);
-        Ok(true)
     }
 
     /// Garbage is freed ahead of a write, so that it cannot make a store seem full.
@@ -98,7 +94,9 @@ impl NvmCopyOnWrite {
 
 impl Engine for NvmCopyOnWrite {
     fn get(&self, key: &[u8], value: &mut Vec<u8>) -> Result<bool> {
-        self.get_in(self.root(), key, value)
+        let Some((_, record)) = Tree::get(&self.pool, self.root(), key)? else { return Ok(false) };
+        record.value.clone_into(value);
+        Ok(true)
     }
 
     fn put(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
@@ -131,26 +129,13 @@ impl Engine for NvmCopyOnWrite {
         Tree::scan(&self.pool, self.root(), range, direction, visit)
     }
 
-    fn pin(&mut self) -> Result<Pin> {
-        Ok(self.retention.pin(self.root()))
+    fn pin(&mut self) -> Result<(Pin, Box<dyn Reader>)> {
+        let snapshot = Snapshot { pool: self.pool.view()?, root: self.root() };
+        Ok((self.retention.pin(), Box::new(snapshot)))
     }
 
     fn unpin(&mut self, pin: Pin) -> Result<()> {
         self.retention.unpin(&mut self.pool, pin)
-    }
-
-    fn get_pinned(&self, pin: Pin, key: &[u8], value: &mut Vec<u8>) -> Result<bool> {
-        self.get_in(self.retention.root(pin)?, key, value)
-    }
-
-    fn scan_pinned(
-        &self,
-        pin: Pin,
-        range: KeyRange,
-        direction: Direction,
-        visit: &mut Visitor,
-    ) -> Result<()> {
-        Tree::scan(&self.pool, self.retention.root(pin)?, range, direction, visit)
     }
 
     fn put_note(&mut self, key: &[u8], value: &[u8]) -> Result<()> {

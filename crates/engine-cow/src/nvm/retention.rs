@@ -14,7 +14,7 @@ const STEP_SHEETS: usize = 16;
 
 #[derive(Default)]
 pub struct Retention {
-    snapshots: Snapshots<Ptr, Entry>,
+    snapshots: Snapshots<Entry>,
     /// Later than that of any snapshot.
     now: Epoch,
     /// By offset.
@@ -41,14 +41,10 @@ impl Retention {
         Self { orphans: ledger::newest(pool), ..Self::default() }
     }
 
-    pub fn pin(&mut self, root: Ptr) -> Pin {
-        let pin = self.snapshots.pin(self.now, root);
+    pub fn pin(&mut self) -> Pin {
+        let pin = self.snapshots.pin(self.now);
         self.now.0 += 1;
         pin
-    }
-
-    pub fn root(&self, pin: Pin) -> Result<Ptr> {
-        self.snapshots.root(pin)
     }
 
     pub fn unpin(&mut self, pool: &mut Pool, pin: Pin) -> Result<()> {

@@ -4,16 +4,16 @@
 //! whose tags fill one line. A tag is the node's checksum, so a hit is always the version that the
 //! pointer meant, and needs no verifying. Its low bits count uses, for a clock within the set.
 //!
-//! Sets are grouped into shards, each with a lock. Nobody ever waits to write: if a shard is being
-//! read, a node just does not enter it this time. So a reader may keep a node while it runs a
-//! user's code, and that code may read again.
+//! Sets are grouped into shards, each with a lock. Nobody ever waits for one: if a shard is being
+//! read, a node does not enter it this time, and if it is being written, the node is read from the
+//! file. So a reader may keep a node while it runs a user's code, and that code may read or write.
 
 use super::node::{Node, Source};
 use super::page::{PageRef, PageSize};
 use nvstore_emulator::{Region, Storage, Words};
 use nvstore_engine_core::Result;
+use std::sync::RwLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{PoisonError, RwLock};
 
 const WAYS: usize = 8;
 const MIN_SHARD_BYTES: usize = 8 << 20;
@@ -72,10 +72,10 @@ impl Cache {
     pub fn read<T, F: FnOnce(Node) -> T>(&self, at: PageRef, read: F) -> Result<T, F> {
         let set = self.set_of(at);
         self.tags.prefetch(set as usize * WAYS);
-        let frames = self.shard_of(set).read().unwrap_or_else(PoisonError::into_inner);
+        let Ok(frames) = self.shard_of(set).try_read() else { return Err(read) };
         let Some((way, tag)) = self.find(set, at) else { return Err(read) };
         if tag & USES < USES {
-            // Only readers can race with this, and at worst a use goes uncounted.
+            // The frame cannot change now, so at worst a race loses a use or undoes a `forget`.
             self.set_tag(set, way, tag + 1);
         }
         Ok(read(Node::trusted(Source::Frame(&frames, self.offset(set, way)), self.size)))
@@ -94,7 +94,7 @@ impl Cache {
     }
 
     /// Gives up the frame of a node that has been replaced.
-    pub fn forget(&mut self, at: PageRef) {
+    pub fn forget(&self, at: PageRef) {
         let set = self.set_of(at);
         if let Some((way, _)) = self.find(set, at) {
             self.set_tag(set, way, VACATED);

@@ -18,6 +18,11 @@ impl PageFile {
         Self { raw, size, salt, unsynced: 0 }
     }
 
+    /// A read-only handle to the pages that the file has now.
+    pub fn view(&self) -> Self {
+        Self::new(self.raw.view(), self.size, self.salt)
+    }
+
     /// The pages that the file has now.
     pub fn pages(&self) -> u32 {
         self.pages_within(self.raw.len())
@@ -77,5 +82,29 @@ impl PageFile {
 
     fn offset(&self, page: PageId) -> u64 {
         MASTERS_SIZE + u64::from(page.number()) * self.size.bytes() as u64
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use nvstore_emulator::sim::{Image, Sim};
+    use nvstore_emulator::{Access, Medium};
+
+    #[test]
+    fn a_page_past_the_end_is_refused_and_the_file_stays_as_it_was() {
+        let sim = Sim::new(Medium::Disk, Image::new());
+        let raw = sim.storage(Access::ReadWrite).create_file("pages").unwrap();
+        let mut file = PageFile::new(raw, PageSize::new(512).unwrap(), 0);
+        file.resize(4).unwrap();
+        let mut write = |page| file.write(PageId::new(page), TxnId::NONE.next(), &[1; 512]);
+        write(3).unwrap();
+        let before = sim.image();
+        for page in [4, 1000] {
+            assert!(
+                matches!(write(page), Err(Error::Corrupt(why)) if why.contains("past the end"))
+            );
+        }
+        assert!(sim.image() == before);
     }
 }

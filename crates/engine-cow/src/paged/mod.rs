@@ -9,6 +9,7 @@
 //! hold clean nodes, changed nodes and unused pages, and [`pager`] joins them into transactions;
 //! [`cell`], [`node`] and [`overflow`] are the tree's layout; [`read`], [`write`] and [`balance`]
 //! are its algorithms; [`master`], [`recovery`] and [`audit`] make it durable and prove it whole.
+//! [`nodes`] finds a node wherever it is, for the engine and for a [`snapshot`].
 
 mod audit;
 mod balance;
@@ -20,11 +21,13 @@ mod file;
 mod free;
 mod master;
 mod node;
+mod nodes;
 mod overflow;
 mod page;
 mod pager;
 mod read;
 mod recovery;
+mod snapshot;
 mod write;
 
 use nvstore_engine_core::{Capabilities, EngineSpec};

@@ -6,11 +6,13 @@ use super::file::PageFile;
 use super::free::FreeList;
 use super::master::Master;
 use super::node::{Node, NodeMut};
+use super::nodes::Nodes;
 use super::overflow::Overflow;
 use super::page::{PageRef, Root, TxnId};
 use nvstore_emulator::Storage;
 use nvstore_engine_core::Scratch;
 use nvstore_engine_core::{Config, Result};
+use std::sync::Arc;
 
 /// Changed nodes get this share of the memory, and the cache the rest.
 const DIRTY_SHARE: u64 = 16;
@@ -27,7 +29,7 @@ pub struct Counts {
 pub struct Pager {
     pub file: PageFile,
     pub free: FreeList,
-    pub cache: Cache,
+    pub cache: Arc<Cache>,
     pub dirty: Dirty,
     pub counts: Counts,
     /// Checked between operations, so one operation's nodes may come on top.
@@ -46,12 +48,17 @@ impl Pager {
         let cache_bytes = config.memory.saturating_sub(max_dirty * page_bytes);
         Ok(Self {
             free: FreeList::new(master, file.pages_within(config.max_size)),
-            cache: Cache::new(storage, file.size, cache_bytes)?,
+            cache: Arc::new(Cache::new(storage, file.size, cache_bytes)?),
             dirty: Dirty::new(storage, file.size)?,
             counts: Counts::default(),
             max_dirty: max_dirty as usize,
             file,
         })
+    }
+
+    #[inline]
+    pub fn nodes(&self) -> Nodes<'_> {
+        Nodes { file: &self.file, cache: &self.cache, dirty: Some(&self.dirty) }
     }
 
     /// Runs `read` on the node at `at`, which must be at `level`.
@@ -62,22 +69,7 @@ impl Pager {
         level: u8,
         read: impl FnOnce(Node) -> Result<T>,
     ) -> Result<T> {
-        let read = |node: Node| {
-            if node.level() != level {
-                return Err(self.file.damaged(at.page, "is at the wrong level"));
-            }
-            read(node)
-        };
-        if let Some(slot) = at.slot() {
-            return read(self.dirty.node(slot));
-        }
-        self.cache.read(at, read).unwrap_or_else(|read| {
-            Scratch::lend(|buffer| {
-                let node = Node::load(&self.file, at, buffer)?;
-                self.cache.admit(at, node.page())?;
-                read(node)
-            })
-        })
+        self.nodes().read(at, level, read)
     }
 
     /// An empty node of the open transaction.

@@ -2,21 +2,21 @@
 
 use super::cell::Cell;
 use super::node::Node;
+use super::nodes::Nodes;
 use super::page::{PageRef, Root};
-use super::pager::Pager;
 use nvstore_engine_core::Scratch;
 use nvstore_engine_core::{Direction, KeyRange, Result, Visitor};
 use std::ops::{Bound, ControlFlow, Range};
 
-pub fn get(pager: &Pager, root: Root, key: &[u8], value: &mut Vec<u8>) -> Result<bool> {
+pub fn get(nodes: Nodes, root: Root, key: &[u8], value: &mut Vec<u8>) -> Result<bool> {
     if root.node.is_null() {
         return Ok(false);
     }
-    let (file, mut at) = (&pager.file, root.node);
+    let (file, mut at) = (nodes.file, root.node);
     for level in (1..=root.level).rev() {
-        at = pager.read(at, level, |branch| Ok(branch.child(branch.route(file, key)?)))?;
+        at = nodes.read(at, level, |branch| Ok(branch.child(branch.route(file, key)?)))?;
     }
-    pager.read(at, 0, |leaf| {
+    nodes.read(at, 0, |leaf| {
         let (index, found) = leaf.search(file, key)?;
         if found {
             leaf.cell(index).value.copy_to(file, value)?;
@@ -26,7 +26,7 @@ pub fn get(pager: &Pager, root: Root, key: &[u8], value: &mut Vec<u8>) -> Result
 }
 
 pub fn scan(
-    pager: &Pager,
+    nodes: Nodes,
     root: Root,
     range: KeyRange,
     direction: Direction,
@@ -35,12 +35,12 @@ pub fn scan(
     if root.node.is_null() {
         return Ok(());
     }
-    let mut scan = Scan { pager, range, direction, visit };
+    let mut scan = Scan { nodes, range, direction, visit };
     scan.subtree(root.node, root.level, range.start(direction)).map(drop)
 }
 
 struct Scan<'a, 'v> {
-    pager: &'a Pager,
+    nodes: Nodes<'a>,
     range: KeyRange<'a>,
     direction: Direction,
     visit: &'a mut Visitor<'v>,
@@ -53,14 +53,14 @@ impl Scan<'_, '_> {
         level: u8,
         mut from: Bound<&[u8]>,
     ) -> Result<ControlFlow<()>> {
-        let pager = self.pager;
+        let nodes = self.nodes;
         if level == 0 {
-            return pager.read(at, level, |leaf| self.leaf(leaf, from));
+            return nodes.read(at, level, |leaf| self.leaf(leaf, from));
         }
-        let mut children = pager.read(at, level, |branch| self.ahead(branch, from))?;
+        let mut children = nodes.read(at, level, |branch| self.ahead(branch, from))?;
         while let Some(index) = self.advance(&mut children) {
             // Looked up anew each time: holding the branch would keep leaves out of its shard.
-            let child = pager.read(at, level, |branch| Ok(branch.child(index)))?;
+            let child = nodes.read(at, level, |branch| Ok(branch.child(index)))?;
             if self.subtree(child, level - 1, from)?.is_break() {
                 return Ok(ControlFlow::Break(()));
             }
@@ -70,7 +70,7 @@ impl Scan<'_, '_> {
     }
 
     fn leaf(&mut self, leaf: Node, from: Bound<&[u8]>) -> Result<ControlFlow<()>> {
-        let file = &self.pager.file;
+        let file = self.nodes.file;
         let mut cells = self.ahead(leaf, from)?;
         let mut long_key = Vec::new();
         while let Some(index) = self.advance(&mut cells) {
@@ -96,10 +96,10 @@ impl Scan<'_, '_> {
     fn ahead(&self, node: Node, from: Bound<&[u8]>) -> Result<Range<usize>> {
         let (Bound::Included(key) | Bound::Excluded(key)) = from else { return Ok(0..node.len()) };
         let (index, takes_it, is_at_key) = if node.level() == 0 {
-            let (index, found) = node.search(&self.pager.file, key)?;
+            let (index, found) = node.search(self.nodes.file, key)?;
             (index, matches!(from, Bound::Included(_)), found)
         } else {
-            (node.route(&self.pager.file, key)?, true, true)
+            (node.route(self.nodes.file, key)?, true, true)
         };
         Ok(match self.direction {
             Direction::Forward => index + usize::from(is_at_key && !takes_it)..node.len(),

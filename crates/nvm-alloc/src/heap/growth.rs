@@ -51,7 +51,8 @@ impl Heap {
             return None;
         }
         let is_fixed = matches!(self.blocks.region.medium(), Some(Medium::DeviceDax { .. }));
-        Some(self.rounded(kept).max(top)).filter(|&shorter| shorter < len && !is_fixed)
+        let needed = top.max(self.blocks.region.viewed_len());
+        Some(self.rounded(kept).max(needed)).filter(|&shorter| shorter < len && !is_fixed)
     }
 
     #[inline]

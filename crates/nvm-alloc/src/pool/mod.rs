@@ -1,6 +1,7 @@
 //! A heap of checksummed blocks that changes in transactions.
 
 mod shrink;
+pub mod view;
 
 use crate::block::parse;
 use crate::blocks::Blocks;

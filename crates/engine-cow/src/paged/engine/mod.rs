@@ -8,12 +8,13 @@ use super::master::Master;
 use super::page::{Root, TxnId};
 use super::pager::Pager;
 use super::recovery::{self, MAX_UNPROVEN, Recovered};
+use super::snapshot::Snapshot;
 use super::write::Writer;
 use super::{audit, read};
 use nvstore_emulator::{Access, Storage};
 use nvstore_engine_core::Scratch;
 use nvstore_engine_core::{
-    Config, Direction, Engine, Error, Event, Footprint, KeyRange, Pin, Result, Visitor,
+    Config, Direction, Engine, Error, Event, Footprint, KeyRange, Pin, Reader, Result, Visitor,
     check_patch, check_sizes,
 };
 use shrink::Shrinking;
@@ -164,11 +165,11 @@ impl Cow {
 
 impl Engine for Cow {
     fn get(&self, key: &[u8], value: &mut Vec<u8>) -> Result<bool> {
-        read::get(&self.pager, self.writer.root, key, value)
+        read::get(self.pager.nodes(), self.writer.root, key, value)
     }
 
     fn scan(&self, range: KeyRange, direction: Direction, visit: &mut Visitor) -> Result<()> {
-        read::scan(&self.pager, self.writer.root, range, direction, visit)
+        read::scan(self.pager.nodes(), self.writer.root, range, direction, visit)
     }
 
     fn put(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
@@ -226,26 +227,13 @@ impl Engine for Cow {
         self.shrink()
     }
 
-    fn pin(&mut self) -> Result<Pin> {
-        Ok(self.pager.free.pin(self.durable.state.root))
+    fn pin(&mut self) -> Result<(Pin, Box<dyn Reader>)> {
+        let snapshot = Snapshot::new(&self.pager, self.durable.state.root);
+        Ok((self.pager.free.pin(), Box::new(snapshot)))
     }
 
     fn unpin(&mut self, pin: Pin) -> Result<()> {
         self.pager.free.unpin(pin, &self.pager.file)
-    }
-
-    fn get_pinned(&self, pin: Pin, key: &[u8], value: &mut Vec<u8>) -> Result<bool> {
-        read::get(&self.pager, self.pager.free.pinned(pin)?, key, value)
-    }
-
-    fn scan_pinned(
-        &self,
-        pin: Pin,
-        range: KeyRange,
-        direction: Direction,
-        visit: &mut Visitor,
-    ) -> Result<()> {
-        read::scan(&self.pager, self.pager.free.pinned(pin)?, range, direction, visit)
     }
 
     fn close(&mut self) -> Result<()> {

@@ -6,12 +6,12 @@
 
 use super::{FreeList, reserve};
 use crate::paged::file::PageFile;
-use crate::paged::page::{PageId, PageRef, Root};
+use crate::paged::page::{PageId, PageRef};
 use nvstore_engine_core::{Pin, Result, Snapshots};
 
 #[derive(Default)]
 pub struct Aside {
-    pub snapshots: Snapshots<Root, PageId>,
+    pub snapshots: Snapshots<PageId>,
     /// How many held pages the durable master calls free.
     pub synced_held: usize,
     /// While the file shrinks: the first page that is to go, and the free pages from there on.
@@ -38,13 +38,9 @@ impl Aside {
 
 impl FreeList {
     /// Everything has been synced, here and in `unpin`.
-    pub fn pin(&mut self, root: Root) -> Pin {
+    pub fn pin(&mut self) -> Pin {
         self.stop_shrinking();
-        self.aside.snapshots.pin(self.synced.into(), root)
-    }
-
-    pub fn pinned(&self, pin: Pin) -> Result<Root> {
-        self.aside.snapshots.root(pin)
+        self.aside.snapshots.pin(self.synced.into())
     }
 
     pub fn unpin(&mut self, pin: Pin, file: &PageFile) -> Result<()> {

@@ -1,0 +1,32 @@
+//! A pool's stored blocks, for threads that read beside its writer with no lock.
+
+use super::Pool;
+use crate::blocks::Blocks;
+use crate::heap::Heap;
+use nvstore_emulator::Result;
+use std::ops::Deref;
+
+/// A pool with an empty write set over a view of another's region. It can only be read.
+pub struct PoolView(Pool);
+
+impl Pool {
+    /// A view of the blocks that have been synced. The pool is not cut below its present length
+    /// while the view lives.
+    ///
+    /// The writer goes on changing the same memory. So read only blocks that are neither edited
+    /// nor freed meanwhile, and follow no pointer from a block that was read unverified.
+    pub fn view(&mut self) -> Result<PoolView> {
+        let Heap { blocks, geometry, .. } = &mut self.heap;
+        let blocks = Blocks::new(blocks.region.view()?, blocks.salt);
+        Ok(PoolView(Self::over(Heap::new(blocks, *geometry, 0), None)))
+    }
+}
+
+impl Deref for PoolView {
+    type Target = Pool;
+
+    #[inline]
+    fn deref(&self) -> &Pool {
+        &self.0
+    }
+}
