@@ -9,6 +9,7 @@
 mod backend;
 mod cpu;
 mod error;
+mod excerpt;
 mod file;
 mod medium;
 mod model;
@@ -20,6 +21,7 @@ mod view;
 mod words;
 
 pub use error::{Error, Result};
+pub use excerpt::Excerpt;
 pub use file::File;
 pub use medium::Medium;
 pub use model::{

@@ -5,7 +5,7 @@ use crate::cpu::{self, STREAM_UNIT};
 use crate::model::{Action, Tap};
 use crate::storage::WriteGate;
 use crate::view::Views;
-use crate::{Error, LINE, Medium, Result, Site};
+use crate::{Error, Excerpt, LINE, Medium, Result, Site};
 use std::panic::Location;
 
 /// From this length on, a disk is asked for all pages of a read at once.
@@ -117,6 +117,15 @@ impl Region {
         // SAFETY: the range is inside the span, and cannot change while `self` is borrowed. In a
         // view, that is the duty that `Region::view` puts on its caller.
         Ok(unsafe { std::slice::from_raw_parts(self.base.add(start), len) })
+    }
+
+    /// Borrows `len` bytes, of which only those that are then read count as accessed.
+    #[inline]
+    pub fn excerpt(&self, offset: u64, len: usize) -> Result<Excerpt<'_>> {
+        let start = self.locate(offset, len)?;
+        // SAFETY: as in `read`.
+        let bytes = unsafe { std::slice::from_raw_parts(self.base.add(start), len) };
+        Ok(Excerpt { bytes, tap: self.tap.as_ref().map(|tap| (tap, offset)) })
     }
 
     /// Hints that these bytes will be read soon. The device model does not see hints.

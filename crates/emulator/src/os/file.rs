@@ -65,7 +65,10 @@ impl RawFile for OsFile {
         if len <= old {
             return self.set_len(len);
         }
-        self.allocate(old..len).or_else(|error| self.set_len(old).and(Err(error)))
+        let seeded = if self.medium == Medium::Tmpfs { self.grow_huge(old..len) } else { Ok(()) };
+        seeded
+            .and_then(|()| self.allocate(old..len))
+            .or_else(|error| self.set_len(old).and(Err(error)))
     }
 
     fn sync(&self, _: Site) -> Result<()> {

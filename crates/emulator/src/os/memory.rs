@@ -102,14 +102,9 @@ impl MappedFile {
         }
         stop_reading_around_if_large(&self.file, &self.mapping, len);
         if self.file.medium == Medium::Tmpfs {
-            // One small page seeds each huge page. Collapsing then zeroes the rest in one go,
-            // which is much cheaper than allocating small pages and copying them.
             self.file.set_len(len as u64)?;
             let whole = self.len / HUGE_PAGE * HUGE_PAGE..len / HUGE_PAGE * HUGE_PAGE;
-            for seed in whole.clone().step_by(HUGE_PAGE) {
-                self.file.allocate(seed as u64..seed as u64 + 1)?;
-            }
-            self.mapping.advise(whole, Advice::Collapse);
+            self.file.make_huge(&self.mapping, whole)?;
         }
         self.file.allocate(self.len as u64..len as u64)
     }

@@ -3,6 +3,7 @@
 mod detect;
 mod directory;
 mod file;
+mod huge;
 mod mapping;
 mod memory;
 mod room;

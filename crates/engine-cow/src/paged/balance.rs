@@ -39,9 +39,10 @@ struct Group {
 }
 
 impl Writer {
-    /// Puts the incoming cells in place of `range` in the leaf, and restores the tree's shape.
-    pub fn splice(&mut self, pager: &mut Pager, mut range: Range<usize>) -> Result<()> {
-        for level in 0..u8::MAX {
+    /// Puts the incoming cells in place of `range` in the last node of the path, which is at
+    /// `level`, and restores the tree's shape.
+    pub fn splice(&mut self, pager: &mut Pager, level: u8, mut range: Range<usize>) -> Result<()> {
+        for level in level..u8::MAX {
             let node = self.path.pop().expect("the path reaches the root").node;
             let added = self.incoming.space(0..self.incoming.len());
             let fill = pager.read(node, level, |node| {
@@ -237,7 +238,7 @@ fn build(pager: &mut Pager, level: u8, cells: &Cells, range: Range<usize>) -> Re
 }
 
 /// The shortest key above `left` and not above `right`.
-fn separator<'a>(left: &[u8], right: &'a [u8]) -> &'a [u8] {
+pub fn separator<'a>(left: &[u8], right: &'a [u8]) -> &'a [u8] {
     let shared = left.iter().zip(right).take_while(|(left, right)| left == right).count();
     &right[..right.len().min(shared + 1)]
 }

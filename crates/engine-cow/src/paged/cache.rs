@@ -8,12 +8,12 @@
 //! read, a node does not enter it this time, and if it is being written, the node is read from the
 //! file. So a reader may keep a node while it runs a user's code, and that code may read or write.
 
-use super::node::{Node, Source};
+use super::node::Node;
 use super::page::{PageRef, PageSize};
 use nvstore_emulator::{Region, Storage, Words};
 use nvstore_engine_core::Result;
-use std::sync::RwLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{RwLock, RwLockReadGuard};
 
 const WAYS: usize = 8;
 const MIN_SHARD_BYTES: usize = 8 << 20;
@@ -40,6 +40,27 @@ pub struct Cache {
     evictions: AtomicU64,
 }
 
+/// Keeps a node in its frame.
+pub struct Cached<'a> {
+    frames: RwLockReadGuard<'a, Region>,
+    offset: u64,
+    size: PageSize,
+}
+
+impl Cached<'_> {
+    #[inline(always)]
+    pub fn node(&self) -> Node<'_> {
+        Node::in_frame(&self.frames, self.offset, self.size)
+    }
+
+    /// Hints that the first `len` bytes of the node will be read soon.
+    #[inline(always)]
+    pub fn prefetch(&self, len: usize) {
+        self.frames.prefetch(self.offset, len.min(self.size.bytes()));
+    }
+}
+
+#[inline]
 fn tag(at: PageRef) -> u64 {
     // The top bit keeps it apart from `EMPTY` and `VACATED`.
     (at.checksum() | 1 << 63) & !USES
@@ -67,27 +88,35 @@ impl Cache {
         })
     }
 
-    /// Runs `read` on the node if it is here, and otherwise hands `read` back.
-    #[inline]
-    pub fn read<T, F: FnOnce(Node) -> T>(&self, at: PageRef, read: F) -> Result<T, F> {
+    /// The node, if it is here and its shard is not being written.
+    #[inline(always)]
+    pub fn get(&self, at: PageRef) -> Option<Cached<'_>> {
         let set = self.set_of(at);
         self.tags.prefetch(set as usize * WAYS);
-        let Ok(frames) = self.shard_of(set).try_read() else { return Err(read) };
-        let Some((way, tag)) = self.find(set, at) else { return Err(read) };
+        let frames = self.shard_of(set).try_read().ok()?;
+        // The node's first line is then on its way together with the tags.
+        frames.prefetch(self.offset(set, self.home_way(at)), 1);
+        let (way, tag) = self.find(set, at)?;
         if tag & USES < USES {
             // The frame cannot change now, so at worst a race loses a use or undoes a `forget`.
             self.set_tag(set, way, tag + 1);
         }
-        Ok(read(Node::trusted(Source::Frame(&frames, self.offset(set, way)), self.size)))
+        Some(Cached { frames, offset: self.offset(set, way), size: self.size })
+    }
+
+    /// Hints that `get` will be called soon.
+    #[inline]
+    pub fn prefetch_tags(&self, at: PageRef) {
+        self.tags.prefetch(self.set_of(at) as usize * WAYS);
     }
 
     /// Keeps a copy of a verified node, unless its shard is busy.
-    pub fn admit(&self, at: PageRef, page: &[u8]) -> Result<()> {
+    pub fn admit(&self, at: PageRef, node: Node) -> Result<()> {
         let set = self.set_of(at);
         let Ok(mut frames) = self.shard_of(set).try_write() else { return Ok(()) };
         if self.find(set, at).is_none() {
             let way = self.make_room(set, at);
-            frames.write(self.offset(set, way), page)?;
+            node.copy_to_frame(&mut frames, self.offset(set, way))?;
             self.set_tag(set, way, tag(at));
         }
         Ok(())
@@ -111,14 +140,13 @@ impl Cache {
 
     fn make_room(&self, set: u32, newcomer: PageRef) -> usize {
         let mut tags = self.tags_of(set);
-        // Sets fill from the front, so a vacated frame is found before an untouched one.
-        if let Some(way) = tags.iter().position(|&tag| tag <= VACATED) {
+        let home = self.home_way(newcomer);
+        if let Some(way) = [home].into_iter().chain(0..WAYS).find(|&way| tags[way] <= VACATED) {
             self.touched.fetch_add(u64::from(tags[way] == EMPTY), Relaxed);
             return way;
         }
         // The hand starts anywhere, which saves keeping one for each set.
-        let hand =
-            self.evictions.fetch_add(1, Relaxed) + u64::from(newcomer.page.number() / self.sets);
+        let hand = self.evictions.fetch_add(1, Relaxed) + home as u64;
         let mut way = hand as usize % WAYS;
         while tags[way] & USES > 0 {
             tags[way] -= 1;
@@ -128,14 +156,25 @@ impl Cache {
         way
     }
 
-    #[inline]
+    #[inline(always)]
     fn find(&self, set: u32, at: PageRef) -> Option<(usize, u64)> {
-        self.tags_of(set).into_iter().enumerate().find(|(_, found)| found & !USES == tag(at))
+        let tags = self.tags_of(set);
+        // With no early exit, since which way holds a node cannot be predicted.
+        let matches =
+            (0..WAYS).fold(0u32, |all, way| all | u32::from(tags[way] & !USES == tag(at)) << way);
+        let way = matches.trailing_zeros() as usize;
+        Some((way, *tags.get(way)?))
     }
 
     #[inline]
     fn set_of(&self, at: PageRef) -> u32 {
         at.page.number() % self.sets
+    }
+
+    /// The way that a page takes if it is free. In a file that fits the cache, no two share one.
+    #[inline]
+    fn home_way(&self, at: PageRef) -> usize {
+        (at.page.number() / self.sets) as usize % WAYS
     }
 
     #[inline]

@@ -77,7 +77,7 @@ impl<'a> Key<'a> {
     }
 
     /// The whole key, put together in `buffer` if it is long.
-    #[inline]
+    #[inline(always)]
     pub fn load(self, file: &PageFile, buffer: &'a mut Vec<u8>) -> Result<&'a [u8]> {
         if self.len == self.field.len() {
             return Ok(self.field);
@@ -128,7 +128,7 @@ pub struct Cell<'a> {
 }
 
 impl<'a> Cell<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn parse(bytes: &'a [u8], size: PageSize) -> Option<Self> {
         let (header, rest) = CellHeader::read_from_prefix(bytes).ok()?;
         let len = Some(header.key_len()).filter(|&len| len <= MAX_KEY)?;
@@ -145,7 +145,7 @@ impl<'a> Cell<'a> {
     }
 
     /// Parses a cell that this process built or has validated.
-    #[inline]
+    #[inline(always)]
     pub fn trusted(bytes: &'a [u8], size: PageSize) -> Self {
         Self::parse(bytes, size).expect("cells are validated as they are read")
     }

@@ -5,6 +5,8 @@ use super::page::{PageId, PageRef, PageSize, TxnId};
 use nvstore_emulator::File;
 use nvstore_engine_core::{Error, Result, checksum};
 
+const HUGE_PAGE: u64 = 2 << 20;
+
 pub struct PageFile {
     pub raw: File,
     pub size: PageSize,
@@ -34,6 +36,15 @@ impl PageFile {
         pages.try_into().unwrap_or(u32::MAX)
     }
 
+    /// `least` pages and `extra` more. A long step is cut back to end with a whole huge page.
+    pub fn rounded_down(&self, least: u32, extra: u32) -> u32 {
+        let most = least.saturating_add(extra);
+        if u64::from(extra) * (self.size.bytes() as u64) < 2 * HUGE_PAGE {
+            return most;
+        }
+        self.pages_within(self.offset(PageId::new(most)) / HUGE_PAGE * HUGE_PAGE).max(least)
+    }
+
     pub fn resize(&mut self, pages: u32) -> Result<()> {
         self.raw.resize(self.offset(PageId::new(pages)))
     }
@@ -56,12 +67,19 @@ impl PageFile {
     #[track_caller]
     pub fn write(&mut self, page: PageId, born: TxnId, bytes: &[u8]) -> Result<PageRef> {
         debug_assert_eq!(bytes.len(), self.size.bytes());
-        if page.number() >= self.pages() {
-            return Err(self.damaged(page, "is listed as free, but lies past the end"));
-        }
-        self.unsynced += 1;
-        self.raw.write(self.offset(page), bytes)?;
+        self.write_pages(page, bytes)?;
         Ok(self.pointer(page, born, bytes))
+    }
+
+    /// Writes whole pages, from `first` on.
+    #[track_caller]
+    pub fn write_pages(&mut self, first: PageId, bytes: &[u8]) -> Result<()> {
+        let count = bytes.len() >> self.size.bytes().ilog2();
+        if u64::from(first.number()) + count as u64 > self.pages().into() {
+            return Err(self.damaged(first, "is listed as free, but lies past the end"));
+        }
+        self.unsynced += count;
+        self.raw.write(self.offset(first), bytes)
     }
 
     #[track_caller]
@@ -75,7 +93,8 @@ impl PageFile {
         Error::corrupt(format_args!("{page} of {} {how}", self.raw.name()))
     }
 
-    fn pointer(&self, page: PageId, born: TxnId, bytes: &[u8]) -> PageRef {
+    /// What points to a page that holds `bytes`.
+    pub fn pointer(&self, page: PageId, born: TxnId, bytes: &[u8]) -> PageRef {
         let place = self.salt ^ born.number().rotate_left(32) ^ u64::from(page.number());
         PageRef::written(page, born, checksum(bytes, place))
     }
@@ -105,6 +124,7 @@ mod tests {
                 matches!(write(page), Err(Error::Corrupt(why)) if why.contains("past the end"))
             );
         }
+        assert!(matches!(file.write_pages(PageId::new(3), &[2; 1024]), Err(Error::Corrupt(_))));
         assert!(sim.image() == before);
     }
 }

@@ -6,11 +6,13 @@
 //! recovery can tell whether all of them arrived. `docs/format/cow.md` has the bytes.
 //!
 //! From the bottom up: [`file`] reads and writes verified pages; [`cache`], [`dirty`] and [`free`]
-//! hold clean nodes, changed nodes and unused pages, and [`pager`] joins them into transactions;
-//! [`cell`], [`node`] and [`overflow`] are the tree's layout; [`read`], [`write`] and [`balance`]
-//! are its algorithms; [`master`], [`recovery`] and [`audit`] make it durable and prove it whole.
-//! [`nodes`] finds a node wherever it is, for the engine and for a [`snapshot`].
+//! hold clean nodes, changed nodes and unused pages; [`nodes`] finds a node among them, [`flush`]
+//! writes the changed ones out, and [`pager`] joins all that into transactions; [`cell`], [`node`]
+//! and [`overflow`] are the tree's layout; [`read`], [`write`], [`append`] and [`balance`] are its
+//! algorithms; [`master`], [`recovery`] and [`audit`] make it durable and prove it whole; and a
+//! [`snapshot`] reads an older tree beside the writer.
 
+mod append;
 mod audit;
 mod balance;
 mod cache;
@@ -18,6 +20,7 @@ mod cell;
 mod dirty;
 mod engine;
 mod file;
+mod flush;
 mod free;
 mod master;
 mod node;

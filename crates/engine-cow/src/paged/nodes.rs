@@ -7,6 +7,9 @@ use super::node::Node;
 use super::page::PageRef;
 use nvstore_engine_core::{Result, Scratch};
 
+/// Past this many bytes of a node, the processor's own prefetcher keeps up.
+const PREFETCHED: usize = 4096;
+
 #[derive(Clone, Copy)]
 pub struct Nodes<'a> {
     pub file: &'a PageFile,
@@ -17,28 +20,39 @@ pub struct Nodes<'a> {
 
 impl Nodes<'_> {
     /// Runs `read` on the node at `at`, which must be at `level`.
-    #[inline]
+    #[inline(always)]
     pub fn read<T>(
         self,
         at: PageRef,
         level: u8,
         read: impl FnOnce(Node) -> Result<T>,
     ) -> Result<T> {
-        let read = |node: Node| {
-            if node.level() != level {
-                return Err(self.file.damaged(at.page, "is at the wrong level"));
-            }
-            read(node)
+        let (cached, mut buffer);
+        let node = if let Some((dirty, slot)) = self.dirty.zip(at.slot()) {
+            dirty.node(slot)
+        } else if let Some(found) = self.cache.get(at) {
+            cached = found;
+            cached.node()
+        } else {
+            buffer = Scratch::default();
+            self.load(at, &mut buffer)?
         };
-        if let Some((dirty, slot)) = self.dirty.zip(at.slot()) {
-            return read(dirty.node(slot));
+        if node.level() != level {
+            return Err(self.file.damaged(at.page, "is at the wrong level"));
         }
-        self.cache.read(at, read).unwrap_or_else(|read| {
-            Scratch::lend(|buffer| {
-                let node = Node::load(self.file, at, buffer)?;
-                self.cache.admit(at, node.page())?;
-                read(node)
-            })
-        })
+        read(node)
+    }
+
+    /// Hints that all of a node will be read soon.
+    #[inline]
+    pub fn prefetch(self, at: PageRef) {
+        self.cache.get(at).inspect(|cached| cached.prefetch(PREFETCHED));
+    }
+
+    #[cold]
+    fn load<'b>(self, at: PageRef, buffer: &'b mut Vec<u8>) -> Result<Node<'b>> {
+        let node = Node::load(self.file, at, buffer)?;
+        self.cache.admit(at, node)?;
+        Ok(node)
     }
 }

@@ -3,6 +3,7 @@
 use super::cache::Cache;
 use super::dirty::Dirty;
 use super::file::PageFile;
+use super::flush::Flush;
 use super::free::FreeList;
 use super::master::Master;
 use super::node::{Node, NodeMut};
@@ -15,7 +16,7 @@ use nvstore_engine_core::{Config, Result};
 use std::sync::Arc;
 
 /// Changed nodes get this share of the memory, and the cache the rest.
-const DIRTY_SHARE: u64 = 16;
+const DIRTY_SHARE: u64 = 32;
 const MIN_DIRTY_PAGES: u64 = 8;
 
 #[derive(Default)]
@@ -34,6 +35,7 @@ pub struct Pager {
     pub counts: Counts,
     /// Checked between operations, so one operation's nodes may come on top.
     pub max_dirty: usize,
+    flush: Flush,
 }
 
 impl Pager {
@@ -52,6 +54,7 @@ impl Pager {
             dirty: Dirty::new(storage, file.size)?,
             counts: Counts::default(),
             max_dirty: max_dirty as usize,
+            flush: Flush::default(),
             file,
         })
     }
@@ -62,7 +65,7 @@ impl Pager {
     }
 
     /// Runs `read` on the node at `at`, which must be at `level`.
-    #[inline]
+    #[inline(always)]
     pub fn read<T>(
         &self,
         at: PageRef,
@@ -75,29 +78,34 @@ impl Pager {
     /// An empty node of the open transaction.
     pub fn create(&mut self, level: u8) -> Result<(PageRef, NodeMut<'_>)> {
         let page = self.free.allocate(&mut self.file)?;
-        let (at, mut node) = self.dirty.add(page, self.free.open)?;
+        let (at, slot) = self.dirty.add(page, self.free.open)?;
+        let mut node = self.dirty.edit(slot)?;
         node.reset(level);
         Ok((at, node))
     }
 
     /// The node itself if the open transaction may change it, or else a copy that replaces it.
     pub fn shadow(&mut self, at: PageRef, level: u8) -> Result<PageRef> {
-        if let Some(slot) = at.slot().filter(|_| at.born == self.free.open) {
-            debug_assert!(self.dirty.written(slot).is_none(), "its only parent would know");
+        if at.slot().is_some() && at.born == self.free.open {
             return Ok(at);
         }
-        Scratch::lend(|copy| {
-            copy.clear();
-            self.read(at, level, |node| {
-                copy.extend_from_slice(node.page());
-                Ok(())
-            })?;
-            self.release(at);
-            let page = self.free.allocate(&mut self.file)?;
-            let (at, node) = self.dirty.add(page, self.free.open)?;
-            node.page.copy_from_slice(copy);
-            Ok(at)
-        })
+        let page = self.free.allocate(&mut self.file)?;
+        let (copy, slot) = self.dirty.add(page, self.free.open)?;
+        if let Some(committed) = at.slot() {
+            let mut bytes = Scratch::default();
+            bytes.extend_from_slice(self.dirty.node(committed).page());
+            self.dirty.edit(slot)?.page.copy_from_slice(&bytes);
+        } else {
+            let stored = Nodes { file: &self.file, cache: &self.cache, dirty: None };
+            stored.read(at, level, |node| self.dirty.fill(slot, node))?;
+        }
+        self.release(at);
+        Ok(copy)
+    }
+
+    /// Changes one pointer of a node that came from `create` or `shadow`.
+    pub fn set_child(&mut self, parent: PageRef, index: usize, child: PageRef) -> Result<()> {
+        self.dirty.set_child(parent.slot().expect("a node of the open transaction"), index, child)
     }
 
     /// Opens a node that came from `create` or `shadow`.
@@ -142,34 +150,6 @@ impl Pager {
     /// Moves every changed node to the file and the cache. `roots` are all the trees that have
     /// any. After a failure they are as readable as before.
     pub fn flush<const N: usize>(&mut self, roots: [&mut Root; N]) -> Result<()> {
-        for root in roots {
-            root.node = self.flush_node(root.node)?;
-        }
-        self.dirty.clear();
-        Ok(())
+        self.flush.run((&mut self.file, &self.cache, &mut self.dirty), roots)
     }
-
-    /// Children first, because a node holds their checksums.
-    fn flush_node(&mut self, at: PageRef) -> Result<PageRef> {
-        let Some(slot) = at.slot() else { return Ok(at) };
-        if let Some(written) = self.dirty.written(slot) {
-            return Ok(written);
-        }
-        let mut next = 0;
-        while let Some((index, child)) = next_changed_child(self.dirty.node(slot), next) {
-            let child = self.flush_node(child)?;
-            self.dirty.edit(slot)?.set_child(index, child);
-            next = index + 1;
-        }
-        let page = self.dirty.node(slot).page();
-        let written = self.file.write(at.page, at.born, page)?;
-        self.cache.admit(written, page)?;
-        self.dirty.mark_written(slot, written);
-        Ok(written)
-    }
-}
-
-fn next_changed_child(node: Node, from: usize) -> Option<(usize, PageRef)> {
-    let children = if node.level() == 0 { 0 } else { node.len() };
-    (from..children).map(|index| (index, node.child(index))).find(|(_, at)| at.slot().is_some())
 }

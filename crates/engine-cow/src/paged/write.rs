@@ -2,6 +2,7 @@
 
 use super::balance::Scratch;
 use super::cell::{Cell, Cells};
+use super::node::Sought;
 use super::overflow;
 use super::page::{PageRef, Root};
 use super::pager::Pager;
@@ -38,17 +39,19 @@ impl Writer {
         if self.root.node.is_null() {
             return Ok(None);
         }
-        let mut node = self.root.node;
+        let (mut key, mut node) = (Sought::new(key), self.root.node);
         for level in (1..=self.root.level).rev() {
             node = pager.read(node, level, |branch| {
-                let index = branch.route(&pager.file, key)?;
+                let index = branch.route(&pager.file, &mut key)?;
                 self.appending &= index + 1 == branch.len();
                 self.path.push(Step { node, index });
                 Ok(branch.child(index))
             })?;
         }
+        // All of it is about to be copied.
+        pager.nodes().prefetch(node);
         pager.read(node, 0, |leaf| {
-            let (index, found) = leaf.search(&pager.file, key)?;
+            let (index, found) = leaf.search(&pager.file, &key)?;
             self.appending &= index == leaf.len();
             self.path.push(Step { node, index });
             Ok(found.then(|| leaf.cell(index).value.len()))
@@ -62,6 +65,9 @@ impl Writer {
         remove: bool,
         record: Option<(&[u8], &[u8])>,
     ) -> Result<()> {
+        if let Some((key, value)) = record.filter(|_| self.appending && self.path.len() > 1) {
+            return self.append(pager, key, value);
+        }
         let Step { node, index } = self.shadow_path(pager)?;
         if remove {
             self.copy_out(pager, node, index)?;
@@ -73,7 +79,7 @@ impl Writer {
         if let Some((key, value)) = record {
             self.incoming.push_new(pager, key, value)?;
         }
-        self.splice(pager, index..index + usize::from(remove))
+        self.splice(pager, 0, index..index + usize::from(remove))
     }
 
     /// Overwrites part of the value at the position.
@@ -100,15 +106,29 @@ impl Writer {
             self.root.node = pager.create(0)?.0;
             self.path.push(Step { node: self.root.node, index: 0 });
         }
+        self.place_path(pager, false)?;
+        self.shadow_steps(pager)
+    }
+
+    /// Chooses pages for the copies of the path's branches, and for a leaf if `with_leaf`.
+    pub fn place_path(&self, pager: &mut Pager, with_leaf: bool) -> Result<()> {
+        let [root, below @ .., _leaf] = &self.path[..] else { return Ok(()) };
+        let births = below.iter().map(|step| step.node.born);
+        let births = births.chain(with_leaf.then_some(pager.free.open));
+        pager.free.place_together(&mut pager.file, root.node, births)
+    }
+
+    /// Shadows the path as far as it goes, and returns the last step.
+    pub fn shadow_steps(&mut self, pager: &mut Pager) -> Result<Step> {
         let mut parent: Option<Step> = None;
         for (step, level) in self.path.iter_mut().zip((0..=self.root.level).rev()) {
             step.node = pager.shadow(step.node, level)?;
             match parent.replace(*step) {
-                Some(parent) => pager.edit(parent.node)?.set_child(parent.index, step.node),
+                Some(parent) => pager.set_child(parent.node, parent.index, step.node)?,
                 None => self.root.node = step.node,
             }
         }
-        Ok(parent.expect("the path has a leaf"))
+        Ok(parent.expect("the path has a root"))
     }
 
     fn copy_out(&mut self, pager: &Pager, leaf: PageRef, index: usize) -> Result<()> {

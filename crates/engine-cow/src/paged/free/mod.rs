@@ -8,6 +8,7 @@
 //! the commit if no master has seen it, and otherwise after the next sync.
 
 mod aside;
+mod nursery;
 
 use super::file::PageFile;
 use super::master::Master;
@@ -15,6 +16,7 @@ use super::page::{PageId, PageRef, TxnId};
 use aside::Aside;
 use nvstore_engine_core::Scratch;
 use nvstore_engine_core::{Error, Result};
+use std::ops::Range;
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 /// The file grows by a sixteenth, but by no more than this at once.
@@ -57,6 +59,7 @@ pub struct FreeList {
     stacked: u32,
     ready: Vec<PageId>,
     after_sync: Vec<PageId>,
+    nursery: Range<u32>,
     aside: Aside,
     txn: Changes,
 }
@@ -65,7 +68,7 @@ pub struct FreeList {
 #[derive(Default)]
 struct Changes {
     taken: Vec<PageId>,
-    /// Those of `taken` that it has freed again.
+    /// Those of `taken` that it has freed again, or not used yet.
     spare: Vec<PageId>,
     after_commit: Vec<PageId>,
     after_sync: Vec<PageId>,
@@ -98,9 +101,8 @@ impl FreeList {
         if let Some(page) = self.txn.spare.pop() {
             return Ok(page);
         }
-        let keep = if self.purpose == Purpose::Store { reserve(file) } else { 0 };
-        self.ensure(file, keep + 1)?;
-        let page = self.take(file)?;
+        self.ensure_for_purpose(file, 1)?;
+        let page = self.take_lasting(file)?;
         self.txn.taken.push(page);
         Ok(page)
     }
@@ -206,6 +208,11 @@ impl FreeList {
         self.ready.len() as u64 + u64::from(self.stacked)
     }
 
+    fn ensure_for_purpose(&mut self, file: &mut PageFile, wanted: u64) -> Result<()> {
+        let keep = if self.purpose == Purpose::Store { reserve(file) } else { 0 };
+        self.ensure(file, keep + wanted)
+    }
+
     /// Makes `wanted` pages available. A store that needs its end again stops shrinking.
     fn ensure(&mut self, file: &mut PageFile, wanted: u64) -> Result<()> {
         if self.listed() < wanted {
@@ -226,7 +233,7 @@ impl FreeList {
         let least = least.filter(|&least| least <= self.max_pages).ok_or(Error::Full)?;
         let step =
             (pages / 16).clamp(MIN_GROWTH_PAGES, (MAX_GROWTH_BYTES / file.size.bytes()) as u32);
-        match file.resize(least.saturating_add(step).min(self.max_pages)) {
+        match file.resize(file.rounded_down(least, step).min(self.max_pages)) {
             Err(Error::Full) => file.resize(least)?,
             outcome => outcome?,
         }
@@ -261,6 +268,10 @@ impl FreeList {
             self.reuses += 1;
             return Ok(page);
         }
+        self.take_untouched(file)
+    }
+
+    fn take_untouched(&mut self, file: &PageFile) -> Result<PageId> {
         if self.frontier == file.pages() {
             return Err(Error::corrupt("the free list is shorter than its master record says"));
         }

@@ -4,12 +4,15 @@
 //! marks where the next cell ends. A branch's first key is empty; each other is at most the keys
 //! of its child and above those of the child before.
 
+mod search;
+
+pub use search::Sought;
+
 use super::cell::{CELL_HEADER_SIZE, Cell, CellHeader, Key};
 use super::file::PageFile;
 use super::page::{PageRef, PageSize, REF_SIZE};
-use nvstore_emulator::Region;
+use nvstore_emulator::{Excerpt, Region};
 use nvstore_engine_core::Result;
-use std::cmp::Ordering;
 use std::ops::Range;
 use zerocopy::little_endian::U16;
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
@@ -37,48 +40,35 @@ pub fn min_cells(level: u8) -> usize {
     if level == 0 { 1 } else { 2 }
 }
 
-/// Where a node's bytes are. A region is read piece by piece, so that only those pieces count.
-#[derive(Clone, Copy)]
-pub enum Source<'a> {
-    Slice(&'a [u8]),
-    Frame(&'a Region, u64),
-}
-
-impl<'a> Source<'a> {
-    #[inline(always)]
-    fn bytes(self, start: usize, len: usize) -> &'a [u8] {
-        match self {
-            Self::Slice(page) => &page[start..start + len],
-            Self::Frame(region, base) => {
-                region.read(base + start as u64, len).expect("a frame lies inside its region")
-            }
-        }
-    }
-
-    #[inline(always)]
-    fn get<T: FromBytes>(self, start: usize) -> T {
-        T::read_from_bytes(self.bytes(start, size_of::<T>())).expect("the sizes are equal")
-    }
-}
-
 #[derive(Clone, Copy)]
 pub struct Node<'a> {
-    source: Source<'a>,
+    page: Excerpt<'a>,
     size: PageSize,
     header: Header,
 }
 
+#[inline(always)]
+fn field<T: FromBytes + KnownLayout + Immutable + Copy>(page: &Excerpt, start: usize) -> T {
+    let bytes = page.read(start, size_of::<T>());
+    *T::ref_from_bytes(bytes).unwrap_or_else(|_| unreachable!("the sizes are equal"))
+}
+
 impl<'a> Node<'a> {
     /// A view of a node that this process built or has validated.
-    #[inline]
-    pub fn trusted(source: Source<'a>, size: PageSize) -> Self {
-        Self { source, size, header: source.get(0) }
+    #[inline(always)]
+    pub fn trusted(page: Excerpt<'a>, size: PageSize) -> Self {
+        Self { page, size, header: field(&page, 0) }
+    }
+
+    #[inline(always)]
+    pub fn in_frame(frames: &'a Region, offset: u64, size: PageSize) -> Self {
+        Self::trusted(frames.excerpt(offset, size.bytes()).expect("a frame is in its region"), size)
     }
 
     /// Reads a node from the file, and checks all that the other methods rely on.
     pub fn load(file: &PageFile, at: PageRef, buffer: &'a mut Vec<u8>) -> Result<Self> {
         file.read(at, buffer)?;
-        let node = Self::trusted(Source::Slice(buffer), file.size);
+        let node = Self::trusted(buffer[..].into(), file.size);
         if node.is_well_formed(at) { Ok(node) } else { Err(file.damaged(at.page, "is no node")) }
     }
 
@@ -112,7 +102,15 @@ impl<'a> Node<'a> {
     }
 
     pub fn page(&self) -> &'a [u8] {
-        self.source.bytes(0, self.size.bytes())
+        self.page.read(0, self.size.bytes())
+    }
+
+    /// Copies all but the gap, which nothing reads.
+    #[inline]
+    pub fn copy_to_frame(&self, frames: &mut Region, offset: u64) -> Result<()> {
+        let cells = self.end(self.len());
+        frames.write(offset, self.page.read(0, HEADER_SIZE + self.len() * OFFSET_SIZE))?;
+        frames.write(offset + cells as u64, self.page.read(cells, self.size.bytes() - cells))
     }
 
     /// The bytes that these cells and their offsets take.
@@ -124,17 +122,17 @@ impl<'a> Node<'a> {
         self.space(0..self.len())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn raw_cell(&self, index: usize) -> &'a [u8] {
         let start = self.start(index);
-        self.source.bytes(start, self.end(index) - start)
+        self.page.read(start, self.end(index) - start)
     }
 
     pub fn raw_cells(self, range: Range<usize>) -> impl Iterator<Item = &'a [u8]> {
         range.map(move |index| self.raw_cell(index))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn cell(&self, index: usize) -> Cell<'a> {
         Cell::trusted(self.raw_cell(index), self.size)
     }
@@ -142,44 +140,22 @@ impl<'a> Node<'a> {
     #[inline(always)]
     pub fn key(&self, index: usize) -> Key<'a> {
         let start = self.start(index);
-        let len = self.source.get::<CellHeader>(start).key_len();
-        let field = len.min(self.size.max_key_field());
-        Key { len, field: self.source.bytes(start + CELL_HEADER_SIZE, field) }
+        let len = field::<CellHeader>(&self.page, start).key_len();
+        let held = len.min(self.size.max_key_field());
+        Key { len, field: self.page.read(start + CELL_HEADER_SIZE, held) }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn child(&self, index: usize) -> PageRef {
-        self.source.get(self.end(index) - REF_SIZE)
-    }
-
-    /// The index of the first key that is not below `key`, and whether it is equal.
-    #[inline]
-    pub fn search(&self, file: &PageFile, key: &[u8]) -> Result<(usize, bool)> {
-        let (mut low, mut high) = (0, self.len());
-        while low < high {
-            let middle = (low + high) / 2;
-            match self.key(middle).compare(file, key)? {
-                Ordering::Less => low = middle + 1,
-                Ordering::Equal => return Ok((middle, true)),
-                Ordering::Greater => high = middle,
-            }
-        }
-        Ok((low, false))
-    }
-
-    /// The index of the child that `key` belongs under.
-    #[inline]
-    pub fn route(&self, file: &PageFile, key: &[u8]) -> Result<usize> {
-        let (index, equal) = self.search(file, key)?;
-        Ok((index + usize::from(equal)).saturating_sub(1))
+        field(&self.page, self.end(index) - REF_SIZE)
     }
 
     #[inline(always)]
     fn start(&self, index: usize) -> usize {
-        self.source.get::<U16>(HEADER_SIZE + index * OFFSET_SIZE).get().into()
+        field::<U16>(&self.page, HEADER_SIZE + index * OFFSET_SIZE).get().into()
     }
 
-    #[inline]
+    #[inline(always)]
     fn end(&self, index: usize) -> usize {
         index.checked_sub(1).map_or(self.size.bytes(), |previous| self.start(previous))
     }
@@ -193,7 +169,7 @@ pub struct NodeMut<'a> {
 
 impl NodeMut<'_> {
     pub fn view(&self) -> Node<'_> {
-        Node::trusted(Source::Slice(self.page), self.size)
+        Node::trusted(self.page[..].into(), self.size)
     }
 
     pub fn reset(&mut self, level: u8) {
