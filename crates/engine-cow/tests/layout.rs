@@ -7,6 +7,8 @@ use nvstore_engine_cow::COW;
 use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 
+const FILE: &str = "cow.pages";
+const MASTERS: usize = 8192;
 const RECORDS: u64 = 6000;
 const VALUE: [u8; 240] = [1; 240];
 
@@ -42,7 +44,7 @@ fn the_top_of_a_path_of_four_pages_shares_a_write_and_wastes_little() {
         engine.put(&number.to_be_bytes(), &VALUE).unwrap();
     });
     assert!(loading < 2.6, "{loading}");
-    let loaded = sim.image()["cow.pages"].len();
+    let loaded = sim.image()[FILE].len();
     for _ in 0..3 {
         engine = open(&sim);
         let updating = writes_per_commit((&sim, &mut *engine), 1000, |engine, number| {
@@ -51,7 +53,29 @@ fn the_top_of_a_path_of_four_pages_shares_a_write_and_wastes_little() {
         assert!(updating < 4.3, "{updating}");
         engine.check().unwrap();
     }
-    assert!(sim.image()["cow.pages"].len() < loaded + loaded / 10);
+    assert!(sim.image()[FILE].len() < loaded + loaded / 10);
+}
+
+#[test]
+fn pages_that_are_placed_together_never_overwrite_the_durable_tree() {
+    let sim = Sim::new(Medium::Disk, Image::new());
+    let mut engine = open(&sim);
+    for number in 0..1200u64 {
+        let before = (number >= 1100).then(|| sim.image());
+        engine.put(&number.to_be_bytes(), &VALUE).unwrap();
+        if number % 3 == 0 {
+            engine.delete(&(random(number) % 1000).to_be_bytes()).unwrap();
+        }
+        engine.commit().and_then(|()| engine.sync()).unwrap();
+        let Some(before) = before else { continue };
+        // All of the commit has arrived but its master record.
+        let mut crashed = sim.image();
+        crashed.get_mut(FILE).unwrap()[..MASTERS].copy_from_slice(&before[FILE][..MASTERS]);
+        let recovered = open(&Sim::new(Medium::Disk, crashed));
+        recovered.check().unwrap();
+        let has = |key: u64| recovered.get(&key.to_be_bytes(), &mut Vec::new()).unwrap();
+        assert!(has(number - 1) && !has(number));
+    }
 }
 
 #[test]
