@@ -47,8 +47,9 @@ impl Store {
         let mut switch = || {
             self.refuse_snapshots()?;
             meta.remove_others(storage)?;
-            let (copy, mut locked) = self.copy_into(storage, next)?;
+            let (mut copy, mut locked) = self.copy_into(storage, next)?;
             self.refuse_snapshots()?;
+            copy.engines.iter_mut().try_for_each(|engine| engine.trim())?;
             let outcome = next.take_over(storage, || is_in_doubt = true);
             if is_in_doubt {
                 for (state, engine) in locked.iter_mut().zip(copy.engines) {

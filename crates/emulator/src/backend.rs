@@ -81,6 +81,8 @@ pub(crate) unsafe trait Memory: Send + Sync {
     fn write(&mut self, _offset: usize, _bytes: &[u8], _store: Store, _site: Site) -> Result<()> {
         Ok(())
     }
+    /// Hints that every page is about to be written.
+    fn populate(&self) {}
     /// Hints that all of a long range is about to be read.
     fn read_ahead(&self, _range: std::ops::Range<usize>) {}
     fn flush(&mut self, _offset: usize, _len: usize, _site: Site) {}

@@ -85,6 +85,12 @@ impl Region {
         self.medium
     }
 
+    /// Whether each write is a system call, and each fence a sync of whole pages.
+    #[inline]
+    pub fn is_on_disk(&self) -> bool {
+        matches!(self.medium, Some(Medium::Disk))
+    }
+
     /// Changes the length, and makes it durable unless it is shorter. New bytes are zero and their
     /// space is allocated, so a full disk is [`Error::Full`] here and never a signal later. A DAX
     /// device keeps its own length. Less than [`Region::viewed_len`] is [`Error::Invalid`].
@@ -131,9 +137,10 @@ impl Region {
     /// Hints that these bytes will be read soon. The device model does not see hints.
     #[inline]
     pub fn prefetch(&self, offset: u64, len: usize) {
-        for line in lines(offset as usize, len) {
-            cpu::prefetch(self.base.wrapping_add(line));
-        }
+        // The count depends on the length alone, so that the loop's end is predicted.
+        let first = self.base.wrapping_add(offset as usize);
+        (0..len.div_ceil(LINE)).for_each(|line| cpu::prefetch(first.wrapping_add(line * LINE)));
+        cpu::prefetch(first.wrapping_add(len.saturating_sub(1)));
     }
 
     /// Borrows bytes of a volatile region to change them in place. All count as written.

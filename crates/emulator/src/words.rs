@@ -21,6 +21,7 @@ unsafe impl Sync for Words {}
 impl Words {
     pub(crate) fn new(mut memory: Box<dyn Memory>, count: usize, tap: Option<Tap>) -> Result<Self> {
         memory.resize(count.saturating_mul(size_of::<u64>()))?;
+        memory.populate();
         Ok(Self { base: memory.span().0.cast(), count, tap, _memory: memory })
     }
 

@@ -92,6 +92,12 @@ pub trait Engine: Send + Sync {
         Err(no_snapshots())
     }
 
+    /// Gives back the storage that it has taken ahead of need. Everything has been synced when this
+    /// is called.
+    fn trim(&mut self) -> Result<()> {
+        Ok(())
+    }
+
     /// Verifies every checksum and invariant, and that each block of storage has exactly one
     /// owner. Everything has been synced when this is called.
     fn check(&self) -> Result<()> {

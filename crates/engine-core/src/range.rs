@@ -40,11 +40,13 @@ impl<'a> KeyRange<'a> {
     /// Whether a scan in this direction has left the range on reaching `key`.
     #[inline]
     pub fn is_past(&self, key: &[u8], direction: Direction) -> bool {
+        // Most keys differ from a bound in the first byte, which is a table's number.
+        let order = |bound: &[u8]| key.first().cmp(&bound.first()).then_with(|| key.cmp(bound));
         match (direction, self.low, self.high) {
-            (Direction::Forward, _, Bound::Included(high)) => key > high,
-            (Direction::Forward, _, Bound::Excluded(high)) => key >= high,
-            (Direction::Backward, Bound::Included(low), _) => key < low,
-            (Direction::Backward, Bound::Excluded(low), _) => key <= low,
+            (Direction::Forward, _, Bound::Included(high)) => order(high).is_gt(),
+            (Direction::Forward, _, Bound::Excluded(high)) => order(high).is_ge(),
+            (Direction::Backward, Bound::Included(low), _) => order(low).is_lt(),
+            (Direction::Backward, Bound::Excluded(low), _) => order(low).is_le(),
             _ => false,
         }
     }

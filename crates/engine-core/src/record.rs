@@ -70,18 +70,12 @@ impl<'a> Record<'a> {
 
     #[inline]
     pub(crate) fn store_as(&self, pool: &mut Pool, purpose: Purpose) -> Result<Ptr> {
-        let (ptr, payload) = pool.allocate(purpose, SHAPE + self.key.len() + self.value.len())?;
         let shape = Shape::new((self.kind as u16) << KIND_SHIFT | self.key.len() as u16);
-        let (start, rest) = payload.split_at_mut(SHAPE);
-        let (key, value) = rest.split_at_mut(self.key.len());
-        start.copy_from_slice(shape.as_bytes());
-        key.copy_from_slice(self.key);
-        value.copy_from_slice(self.value);
-        Ok(ptr)
+        pool.store(purpose, [shape.as_bytes(), self.key, self.value])
     }
 
     #[inline(always)]
-    fn parse(payload: &'a [u8]) -> Result<Self> {
+    pub(crate) fn parse(payload: &'a [u8]) -> Result<Self> {
         let malformed = || Error::corrupt("a record is malformed");
         let (shape, rest) = nvstore_nvm_alloc::parse::<Shape>(payload)?;
         let kind = match shape.get() >> KIND_SHIFT {

@@ -8,7 +8,7 @@ use nvstore_emulator::{LINE, Storage, Words};
 use nvstore_engine_core::checksum;
 use nvstore_nvm_alloc::Ptr;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 const SLOTS: usize = LINE / size_of::<u64>();
 const TAG_BITS: u32 = u64::BITS - Ptr::TABLE_BITS;
@@ -20,8 +20,9 @@ const RECORDS_PER_BUCKET: u64 = 4;
 /// the tags would be too weak, and the table starts again empty.
 const DOUBLINGS: u32 = 6;
 
-/// Uses before the table is made, so that a process that reads a few keys zeroes no huge pages.
-const WARM_UP: u32 = 32;
+/// The table is made after one use for this many buckets, when the descents have cost about as
+/// much as zeroing it will. A process that reads a few keys never makes it.
+const BUCKETS_PER_COLD_USE: u64 = 8;
 
 #[derive(Debug, Clone, Copy)]
 pub struct KeyHash(u64);
@@ -36,7 +37,7 @@ impl KeyHash {
 pub struct HashPath {
     /// `None` inside if there was no memory for it.
     buckets: OnceLock<Option<Buckets>>,
-    cold_uses: AtomicU32,
+    cold_uses: AtomicU64,
     index_bits: u32,
     max_index_bits: u32,
     storage: Storage,
@@ -56,7 +57,7 @@ impl HashPath {
         let max_index_bits = (memory / 3 * 2 / LINE as u64).max(2).ilog2();
         Self {
             buckets: OnceLock::new(),
-            cold_uses: AtomicU32::new(0),
+            cold_uses: AtomicU64::new(0),
             index_bits: index_bits_for(records).min(max_index_bits),
             max_index_bits,
             storage: storage.clone(),
@@ -72,6 +73,14 @@ impl HashPath {
         let slots = buckets.words.load::<SLOTS>(first).into_iter();
         let found = slots.fold(0, |found, slot| if is_tagged(slot, tag) { slot } else { found });
         (found != 0).then(|| Ptr::from_bits(found & ((1 << Ptr::TABLE_BITS) - 1)))
+    }
+
+    /// Hints that this key's bucket will be used soon.
+    #[inline]
+    pub fn prefetch(&self, hash: KeyHash) {
+        if let Some(Some(buckets)) = self.buckets.get() {
+            buckets.words.prefetch(buckets.place(hash).0);
+        }
     }
 
     /// Notes the record that has this key, or that none has.
@@ -110,7 +119,8 @@ impl HashPath {
 
     #[inline]
     fn warm(&self) -> Option<&Buckets> {
-        if self.buckets.get().is_none() && self.cold_uses.fetch_add(1, Relaxed) < WARM_UP {
+        let warm_up = (1 << self.index_bits) / BUCKETS_PER_COLD_USE;
+        if self.buckets.get().is_none() && self.cold_uses.fetch_add(1, Relaxed) < warm_up {
             return None;
         }
         self.buckets.get_or_init(|| self.empty(self.index_bits)).as_ref()
@@ -127,6 +137,7 @@ impl HashPath {
         let Some(Some(old)) = self.buckets.take() else { return };
         let taken = old.index_bits - old.tag_depth;
         if taken == DOUBLINGS {
+            self.buckets = OnceLock::from(self.empty(self.index_bits));
             return;
         }
         let Some(new) = self.empty(old.tag_depth) else { return };

@@ -64,6 +64,10 @@ impl Engine for NvmInPlace {
         Pool::shrink(&mut self.0, Table::relocate)
     }
 
+    fn trim(&mut self) -> Result<()> {
+        self.0.pool.trim()
+    }
+
     fn check(&self) -> Result<()> {
         self.0.check()
     }

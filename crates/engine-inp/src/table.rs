@@ -63,6 +63,11 @@ impl Table {
     pub fn put(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
         check_sizes(key, value)?;
         let hash = KeyHash::of(key);
+        self.hash_path.iter().for_each(|path| path.prefetch(hash));
+        if let Some(record) = self.tree.append(&mut self.pool, Record::new(key, value))? {
+            self.note_change(hash, None, Some(record));
+            return Ok(());
+        }
         // Without a hit on the hash path the key is most likely new, and one descent will do.
         let existing = match self.hash_path {
             Some(_) => self.shortcut(key, hash),
@@ -186,11 +191,19 @@ impl Table {
 
     /// Gives the key another record or none, frees the one that it had, and says if it had one.
     fn repoint(&mut self, key: &[u8], hash: KeyHash, record: Option<Ptr>) -> Result<bool> {
+        self.hash_path.iter().for_each(|path| path.prefetch(hash));
         let mut root = self.root();
         let old = self.tree.set(&mut self.pool, &mut root, key, record)?;
+        self.pool.set_root(TREE, root.to_bits());
+        self.note_change(hash, old, record);
+        Ok(old.is_some())
+    }
+
+    /// Follows up the replacement of a key's record in the tree.
+    #[inline]
+    fn note_change(&mut self, hash: KeyHash, old: Option<Ptr>, record: Option<Ptr>) {
         let records = (self.pool.root(RECORDS) + u64::from(record.is_some()))
             .saturating_sub(u64::from(old.is_some()));
-        self.pool.set_root(TREE, root.to_bits());
         self.pool.set_root(RECORDS, records);
         old.into_iter().for_each(|old| self.pool.free(old));
         if let Some(path) = &mut self.hash_path {
@@ -198,10 +211,10 @@ impl Table {
             path.set(hash, record);
             self.moved.extend(record.map(|_| hash));
         }
-        Ok(old.is_some())
     }
 
     fn forget_moved(&mut self) {
+        self.tree.forget_end();
         if let Some(path) = &self.hash_path {
             self.moved.iter().for_each(|&hash| path.set(hash, None));
         }

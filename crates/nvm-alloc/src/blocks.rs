@@ -1,9 +1,9 @@
 //! A region seen through its write set.
 
-use crate::Ptr;
 use crate::block::{BLOCK_HEADER, Block, CHECKSUM};
 use crate::checksum::scramble;
 use crate::write_set::{Change, WriteSet};
+use crate::{Ptr, Purpose};
 use nvstore_emulator::{Error, LINE, Region, Result};
 
 /// Enough for the upper levels of a tree.
@@ -27,6 +27,12 @@ impl Blocks {
         self.region.prefetch(ptr.offset(), ptr.size().unwrap_or(4 * LINE));
     }
 
+    /// Starts to fetch all lines of a small block at once, before its header has arrived.
+    #[inline(always)]
+    pub fn fetch(&self, ptr: Ptr) {
+        ptr.size().into_iter().for_each(|size| self.region.prefetch(ptr.offset(), size));
+    }
+
     /// A block's payload. Staged blocks have no checksum yet, and need none.
     #[inline(always)]
     pub fn payload(&self, ptr: Ptr, verify: bool) -> Result<&[u8]> {
@@ -41,6 +47,7 @@ impl Blocks {
     #[inline]
     pub fn verify(&mut self, ptr: Ptr) -> Result<()> {
         if self.is_first_use(ptr) {
+            self.fetch(ptr);
             let outcome = self.payload(ptr, true).map(drop);
             return outcome.inspect_err(|_| self.verified.fill((0, 0)));
         }
@@ -61,7 +68,8 @@ impl Blocks {
         let block = match self.staged.find(ptr.offset()) {
             Some(position) => self.staged.edit(position),
             None => {
-                let verify = self.is_first_use(ptr);
+                self.fetch(ptr);
+                let verify = ptr.purpose() != Purpose::Index || self.is_first_use(ptr);
                 let block = stored(&self.region, self.salt, ptr, verify)
                     .inspect_err(|_| self.verified.fill((0, 0)))?;
                 self.staged.stage_copy(ptr.offset(), block)
@@ -87,7 +95,7 @@ impl Blocks {
     /// Stages one of the pool's own blocks with a zeroed payload, whatever was there.
     pub fn replace(&mut self, offset: u64, len: usize) -> &mut [u8] {
         let size = BLOCK_HEADER + len;
-        &mut self.staged.stage_zeros(offset, Change::Replaced, size, size)[BLOCK_HEADER..]
+        &mut self.staged.stage(offset, Change::Replaced, &[], size, size)[BLOCK_HEADER..]
     }
 
     /// Spares a freed block from being written, and breaks its checksum if `void`.
@@ -96,7 +104,7 @@ impl Blocks {
         let position = self.staged.find(offset);
         let never_stored = position.is_some_and(|at| self.staged.change(at) == Change::New);
         if void && !never_stored {
-            self.staged.stage_zeros(offset, Change::Voided, CHECKSUM, CHECKSUM);
+            self.staged.stage(offset, Change::Voided, &[], CHECKSUM, CHECKSUM);
         } else if let Some(position) = position {
             self.staged.drop_block(position);
         }
@@ -119,10 +127,7 @@ pub fn place(salt: u64, offset: u64) -> u64 {
 fn stored(region: &Region, salt: u64, ptr: Ptr, verify: bool) -> Result<&[u8]> {
     let offset = ptr.offset();
     let size = match ptr.size() {
-        Some(size) => {
-            region.prefetch(offset, size);
-            size
-        }
+        Some(size) => size,
         None => Block::of(region.read(offset, BLOCK_HEADER)?).map_or(0, Block::size),
     };
     let padded = region.read(offset, size)?;

@@ -25,20 +25,30 @@ pub enum Change {
 #[derive(Debug, Clone, Copy)]
 pub struct Staged {
     pub offset: u64,
-    pub change: Change,
     start: usize,
-    pub size: usize,
+    pub size: u32,
     /// With the zeros that follow, which let a new block be streamed in whole lines.
-    padded: usize,
-    /// The copy that this one hides, and what that one was.
-    hides: Option<(usize, Change)>,
+    padded: u32,
+    pub change: Change,
 }
 
 impl Staged {
     #[inline]
     fn block(&self) -> Range<usize> {
-        self.start..self.start + self.size
+        self.start..self.start + self.size as usize
     }
+
+    #[inline]
+    fn with_padding(&self) -> Range<usize> {
+        self.start..self.start + self.padded as usize
+    }
+}
+
+/// A copy that a later one in the open transaction stands for.
+struct Hidden {
+    by: usize,
+    position: usize,
+    change: Change,
 }
 
 /// Up to this many blocks are searched in turn, which beats hashing.
@@ -51,7 +61,8 @@ pub const KEPT_BUFFER: usize = 4 << 20;
 pub struct WriteSet {
     staged: Vec<Staged>,
     bytes: Vec<u8>,
-    /// The newest copy of each block, once there are more than `UNINDEXED`.
+    hidden: Vec<Hidden>,
+    /// The newest copy of each block, once there have been more than `UNINDEXED`.
     index: HashMap<u64, usize>,
     /// How many of `staged` belong to committed transactions.
     committed: usize,
@@ -100,44 +111,48 @@ impl WriteSet {
             return &mut self.bytes[staged.block()];
         }
         let start = self.bytes.len();
-        self.bytes.extend_from_within(staged.start..staged.start + staged.padded);
-        self.push(Staged { start, ..staged }, Some(position))
+        self.bytes.extend_from_within(staged.with_padding());
+        self.push(Staged { start, ..staged })
     }
 
     /// Stages a copy of a live block that is not staged yet.
     #[inline]
     pub fn stage_copy(&mut self, offset: u64, block: &[u8]) -> &mut [u8] {
-        let (start, size) = (self.bytes.len(), block.len());
-        self.bytes.extend_from_slice(block);
-        let change = Change::Edited;
-        self.push(Staged { offset, change, start, size, padded: size, hides: None }, None)
+        self.stage(offset, Change::Edited, &[block], block.len(), block.len())
     }
 
-    /// Stages `size` zeros, in place of anything staged at `offset`.
-    #[inline]
-    pub fn stage_zeros(
+    /// Stages `parts` and then zeros up to `size`, in place of anything staged at `offset`.
+    #[inline(always)]
+    pub fn stage(
         &mut self,
         offset: u64,
         change: Change,
+        parts: &[&[u8]],
         size: usize,
         padded: usize,
     ) -> &mut [u8] {
         let start = self.bytes.len();
+        self.bytes.reserve(padded);
+        parts.iter().for_each(|part| self.bytes.extend_from_slice(part));
         self.bytes.resize(start + padded, 0);
-        self.push(Staged { offset, change, start, size, padded, hides: None }, self.find(offset))
+        self.push(Staged { offset, change, start, size: size as u32, padded: padded as u32 })
     }
 
-    #[inline]
-    fn push(&mut self, mut staged: Staged, hides: Option<usize>) -> &mut [u8] {
-        staged.hides = hides.map(|older| {
-            (older, std::mem::replace(&mut self.staged[older].change, Change::Dropped))
-        });
-        self.staged.push(staged);
-        if !self.index.is_empty() {
-            self.index.insert(staged.offset, self.staged.len() - 1);
-        } else if self.staged.len() > UNINDEXED {
+    #[inline(always)]
+    fn push(&mut self, staged: Staged) -> &mut [u8] {
+        let by = self.staged.len();
+        if by == UNINDEXED {
             self.index.extend(self.staged.iter().map(|staged| staged.offset).zip(0..));
         }
+        let older = match self.index.is_empty() {
+            true => self.find(staged.offset),
+            false => self.index.insert(staged.offset, by),
+        };
+        if let Some(position) = older {
+            let change = std::mem::replace(&mut self.staged[position].change, Change::Dropped);
+            self.hidden.push(Hidden { by, position, change });
+        }
+        self.staged.push(staged);
         &mut self.bytes[staged.block()]
     }
 
@@ -162,7 +177,22 @@ impl WriteSet {
     /// Every block with its padding, in the order staged.
     #[inline]
     pub fn iter(&self) -> impl Iterator<Item = (&Staged, &[u8])> {
-        self.staged.iter().map(|staged| (staged, &self.bytes[staged.start..][..staged.padded]))
+        self.staged.iter().map(|staged| (staged, &self.bytes[staged.with_padding()]))
+    }
+
+    /// Gives `write` the offset and bytes of each run of new blocks that follow each other.
+    #[inline]
+    pub fn for_each_new_run<E>(
+        &self,
+        mut write: impl FnMut(u64, &[u8]) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let follows = |one: &Staged, next: &Staged| {
+            one.change == next.change && one.offset + u64::from(one.padded) == next.offset
+        };
+        let mut runs = self.staged.chunk_by(follows).filter(|run| run[0].change == Change::New);
+        runs.try_for_each(|run| {
+            write(run[0].offset, &self.bytes[run[0].start..run[run.len() - 1].with_padding().end])
+        })
     }
 
     /// Calls `seal` on every block that will be written with a header.
@@ -178,6 +208,7 @@ impl WriteSet {
     #[inline]
     pub fn commit(&mut self) {
         self.committed = self.staged.len();
+        self.hidden.clear();
     }
 
     pub fn rollback(&mut self) {
@@ -186,9 +217,9 @@ impl WriteSet {
         {
             self.bytes.truncate(staged.start);
             let was_indexed = self.index.remove(&staged.offset).is_some();
-            if let Some((older, change)) = staged.hides {
-                self.staged[older].change = change;
-                self.index.extend(was_indexed.then_some((staged.offset, older)));
+            if let Some(hidden) = self.hidden.pop_if(|hidden| hidden.by == self.staged.len()) {
+                self.staged[hidden.position].change = hidden.change;
+                self.index.extend(was_indexed.then_some((staged.offset, hidden.position)));
             }
         }
     }
@@ -206,6 +237,6 @@ impl WriteSet {
         }
         self.staged.clear();
         self.bytes.clear();
-        self.committed = 0;
+        self.commit();
     }
 }

@@ -67,8 +67,8 @@ impl Mapping {
         let mut capacity = least.checked_mul(4).unwrap_or(least).max(usual);
         loop {
             match Self::exact(file, capacity, HUGE_PAGE, sharing) {
-                // Strict overcommit, or a limit on address space.
-                Err(error) if error.kind() == io::ErrorKind::OutOfMemory && capacity > least => {
+                // Strict overcommit, a limit on address space, or a debugger such as Valgrind.
+                Err(_) if capacity > least => {
                     capacity = (capacity / 16).next_multiple_of(HUGE_PAGE).max(least);
                 }
                 outcome => return outcome,
@@ -127,6 +127,8 @@ impl Mapping {
             // MADV_COLLAPSE, which the libc crate defines for glibc only.
             #[cfg(target_os = "linux")]
             Advice::Collapse => 25,
+            #[cfg(target_os = "linux")]
+            Advice::Populate => libc::MADV_POPULATE_WRITE,
             #[cfg(not(target_os = "linux"))]
             _ => return,
         };
@@ -173,6 +175,8 @@ pub enum Advice {
     HugePages,
     /// Turn what is there into huge pages now, whatever the system's default.
     Collapse,
+    /// Map these pages for writing now, and not with a fault for each.
+    Populate,
 }
 
 impl Drop for Reservation {

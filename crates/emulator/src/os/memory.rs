@@ -106,7 +106,12 @@ impl MappedFile {
             let whole = self.len / HUGE_PAGE * HUGE_PAGE..len / HUGE_PAGE * HUGE_PAGE;
             self.file.make_huge(&self.mapping, whole)?;
         }
-        self.file.allocate(self.len as u64..len as u64)
+        self.file.allocate(self.len as u64..len as u64)?;
+        if matches!(self.route, Route::Direct(_)) {
+            let first_page = self.len - self.len % rustix::param::page_size();
+            self.mapping.advise(first_page..len, Advice::Populate);
+        }
+        Ok(())
     }
 }
 
@@ -238,5 +243,12 @@ unsafe impl Memory for Anonymous {
         // Only whole huge pages, so that a small region stays small.
         self.mapping.advise(0..len / HUGE_PAGE * HUGE_PAGE, Advice::HugePages);
         Ok(())
+    }
+
+    fn populate(&self) {
+        // A small page that is read and then written faults twice. Huge pages can wait.
+        if self.len < HUGE_PAGE {
+            self.mapping.advise(0..self.len, Advice::Populate);
+        }
     }
 }

@@ -49,7 +49,7 @@ impl<'a> Cursor<'a> {
         }
         let ptr = self.records[self.next];
         self.next += 1;
-        Ok(Some((ptr, Record::read(self.pool, ptr)?)))
+        Ok(Some((ptr, Record::parse(self.pool.read_fetched(ptr, true)?)?)))
     }
 
     /// Moves on to a leaf that has records, if there is one.

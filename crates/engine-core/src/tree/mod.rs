@@ -8,6 +8,7 @@
 //! A tree is named by its root pointer, which its owner keeps where a rollback restores it. An
 //! empty tree's root is null.
 
+mod append;
 mod check;
 mod cursor;
 mod draft;
@@ -19,8 +20,11 @@ mod update;
 pub use cursor::Cursor;
 
 use crate::{Direction, Error, Event, KeyRange, Record, Result, Visitor};
-use node::{Node, Trust};
+use node::{Found, Node, Trust};
 use nvstore_nvm_alloc::{Pool, Ptr};
+
+/// A miss in a deeper tree descends twice.
+const REMEMBERED_LEVELS: usize = 8;
 
 /// How a tree's nodes change.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -40,6 +44,8 @@ pub struct Tree {
     merges: u64,
     /// Under [`Updates::CopyOnWrite`], the blocks that only older trees use. The owner frees them.
     pub retired: Vec<Ptr>,
+    /// The last leaf, if the last change added to its end and moved nothing.
+    end: Option<Ptr>,
 }
 
 impl Tree {
@@ -48,7 +54,7 @@ impl Tree {
         if !(256..=4096).contains(&node_size) {
             return Err(Error::Invalid(format!("the node size is {node_size}; use 256 to 4096")));
         }
-        Ok(Self { node_size, updates, splits: 0, merges: 0, retired: Vec::new() })
+        Ok(Self { node_size, updates, splits: 0, merges: 0, retired: Vec::new(), end: None })
     }
 
     /// The record with this key, verified.
@@ -56,13 +62,20 @@ impl Tree {
     /// A hit proves itself, so the nodes on the way are verified only to prove a miss.
     #[inline]
     pub fn get<'a>(pool: &'a Pool, root: Ptr, key: &[u8]) -> Result<Option<(Ptr, Record<'a>)>> {
-        if let Ok(Some(ptr)) = Self::descend(pool, root, key, Trust::Unverified)
-            && let Ok(record) = Record::read(pool, ptr)
-            && record.key == key
-        {
-            return Ok(Some((ptr, record)));
+        let read = |ptr| Ok((ptr, Record::read(pool, ptr)?));
+        let (mut path, mut depth, mut is_provable) = ([Ptr::NULL; REMEMBERED_LEVELS], 0, true);
+        let guess = Self::descend(pool, root, key, Trust::Unverified, |ptr, found| {
+            is_provable &= !found.read_records && depth < path.len();
+            path[depth % REMEMBERED_LEVELS] = ptr;
+            depth += 1;
+        });
+        match guess.and_then(|ptr| ptr.map(read).transpose()) {
+            Ok(Some((ptr, record))) if record.key == key => Ok(Some((ptr, record))),
+            Ok(None) if is_provable => {
+                path[..depth].iter().try_for_each(|&ptr| pool.read(ptr).map(drop)).map(|()| None)
+            }
+            _ => Self::get_verified(pool, root, key),
         }
-        Self::get_verified(pool, root, key)
     }
 
     /// Like [`Tree::get`], but follows no pointer before it has verified the node that holds it.
@@ -71,22 +84,31 @@ impl Tree {
         root: Ptr,
         key: &[u8],
     ) -> Result<Option<(Ptr, Record<'a>)>> {
-        let found = Self::descend(pool, root, key, Trust::Verified)?;
+        let found = Self::descend(pool, root, key, Trust::Verified, |_, _| {})?;
         found.map(|ptr| Ok((ptr, Record::read(pool, ptr)?))).transpose()
     }
 
+    /// Tells `pass` of each node on the way.
     #[inline(always)]
-    fn descend(pool: &Pool, root: Ptr, key: &[u8], trust: Trust) -> Result<Option<Ptr>> {
+    fn descend(
+        pool: &Pool,
+        root: Ptr,
+        key: &[u8],
+        trust: Trust,
+        mut pass: impl FnMut(Ptr, Found),
+    ) -> Result<Option<Ptr>> {
+        let (mut ptr, mut parent_level) = (root, None);
         if root.is_null() {
             return Ok(None);
         }
-        let mut node = Node::read(pool, root, trust)?;
         loop {
+            let node = Node::read_under(pool, ptr, parent_level, trust)?;
             let found = node.search(pool, key, trust)?;
+            pass(ptr, found);
             if node.is_leaf() {
                 return Ok(found.is_match.then(|| node.record(found.position)));
             }
-            node = node.read_child(pool, found.child(), trust)?;
+            (ptr, parent_level) = (node.child(found.child()), Some(node.header.level));
         }
     }
 

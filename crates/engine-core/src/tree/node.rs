@@ -8,6 +8,9 @@ use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout, Unaligne
 
 pub const MAX_PREFIX: usize = 40;
 
+/// About the square root of the entries in a node.
+const STRIDE: usize = 8;
+
 #[derive(FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
 #[repr(C)]
 pub struct Header {
@@ -52,6 +55,8 @@ fn shape(level: u8, room: usize) -> (usize, usize) {
 pub enum Trust {
     Verified,
     Unverified,
+    /// The writer has just verified the node, so it is in the cache too.
+    Proven,
 }
 
 /// Where a key belongs in a node.
@@ -60,6 +65,8 @@ pub struct Found {
     /// The first entry that is not below the key.
     pub position: usize,
     pub is_match: bool,
+    /// Whether it took more than the node to find that.
+    pub read_records: bool,
 }
 
 impl Found {
@@ -87,6 +94,7 @@ impl<'a> Node<'a> {
         let payload = match trust {
             Trust::Verified => pool.read(ptr)?,
             Trust::Unverified => pool.read_unverified(ptr)?,
+            Trust::Proven => pool.read_fetched(ptr, false)?,
         };
         let (header, rest) = parse::<Header>(payload)?;
         let (width, capacity) = shape(header.level, rest.len());
@@ -172,21 +180,41 @@ impl<'a> Node<'a> {
     pub fn search(&self, pool: &Pool, key: &[u8], trust: Trust) -> Result<Found> {
         let Some(suffix) = key.strip_prefix(self.prefix) else {
             let position = if key < self.prefix { 0 } else { self.count() };
-            return Ok(Found { position, is_match: false });
+            return Ok(Found { position, is_match: false, read_records: false });
         };
         let head = Head::of(suffix);
-        let (position, end) = match self.is_leaf() {
-            true => rank::<LEAF_ENTRY>(self.entries, self.count(), head),
-            false => rank::<INNER_ENTRY>(self.entries, self.count(), head),
+        let position = match self.is_leaf() {
+            true => self.rank::<LEAF_ENTRY>(head),
+            false => self.rank::<INNER_ENTRY>(head),
         };
-        let (ties, is_match) = (end - position, end > position);
+        let is_tied = |&slot: &u8| self.field::<Head>(slot, 0) == head;
+        let is_match = self.order.get(position).is_some_and(is_tied);
         if !is_match || head.is_whole() {
-            return Ok(Found { position, is_match });
+            return Ok(Found { position, is_match, read_records: false });
         }
+        let ties = 1 + self.order[position + 1..].iter().take_while(|slot| is_tied(slot)).count();
         if ties == 1 && self.is_leaf() && trust == Trust::Unverified {
-            return Ok(Found { position, is_match });
+            return Ok(Found { position, is_match, read_records: false });
         }
-        self.break_tie(pool, key, position..position + ties, trust)
+        let (position, is_match) = self.break_tie(pool, key, position..position + ties, trust)?;
+        Ok(Found { position, is_match, read_records: true })
+    }
+
+    /// How many entries have a head below `head`: first in whole strides, then within one. The
+    /// probes of each round wait for no other, and no branch depends on the key or the count.
+    #[inline(always)]
+    fn rank<const WIDTH: usize>(&self, head: Head) -> usize {
+        let Some(last) = self.count().checked_sub(1) else { return 0 };
+        let entries = self.entries.as_chunks::<WIDTH>().0;
+        let is_below = |position: usize| {
+            let entry = entries.get(usize::from(self.order[position.min(last)]));
+            let own = entry.and_then(|entry| Head::read_from_prefix(entry).ok());
+            usize::from(own.is_some_and(|(own, _)| own < head))
+        };
+        let strides = (1..self.capacity / STRIDE + 1).map(|stride| is_below(stride * STRIDE - 1));
+        let start = STRIDE * strides.sum::<usize>();
+        let within: usize = (0..STRIDE - 1).map(|step| is_below(start + step)).sum();
+        (start + within).min(self.count())
     }
 
     fn break_tie(
@@ -195,37 +223,22 @@ impl<'a> Node<'a> {
         key: &[u8],
         mut ties: std::ops::Range<usize>,
         trust: Trust,
-    ) -> Result<Found> {
+    ) -> Result<(usize, bool)> {
         while !ties.is_empty() {
             let position = ties.start.midpoint(ties.end);
             let ptr = self.record(position);
             let record = match trust {
-                Trust::Verified => Record::read(pool, ptr)?,
+                Trust::Verified | Trust::Proven => Record::read(pool, ptr)?,
                 Trust::Unverified => Record::read_unverified(pool, ptr)?,
             };
             match record.key.cmp(key) {
                 Ordering::Less => ties.start = position + 1,
                 Ordering::Greater => ties.end = position,
-                Ordering::Equal => return Ok(Found { position, is_match: true }),
+                Ordering::Equal => return Ok((position, true)),
             }
         }
-        Ok(Found { position: ties.start, is_match: false })
+        Ok((ties.start, false))
     }
-}
-
-/// How many of the first `count` entries have a head below `head`, and how many have one up to it.
-/// Counting needs neither their order nor a branch, so all their lines are fetched at once.
-#[inline]
-fn rank<const WIDTH: usize>(entries: &[u8], count: usize, head: Head) -> (usize, usize) {
-    let heads = entries
-        .as_chunks::<WIDTH>()
-        .0
-        .iter()
-        .take(count)
-        .filter_map(|entry| Head::read_from_prefix(entry).ok());
-    heads.fold((0, 0), |(below, up_to), (own, _)| {
-        (below + usize::from(own < head), up_to + usize::from(own <= head))
-    })
 }
 
 /// A verified node being changed. The slots in use are always the first `count`.
@@ -261,7 +274,9 @@ impl<'a> NodeMut<'a> {
     #[inline]
     pub fn insert(&mut self, position: usize, entry: Entry) {
         let slot = self.header.count;
-        self.order.copy_within(position..slot.into(), position + 1);
+        if position < slot.into() {
+            self.order.copy_within(position..slot.into(), position + 1);
+        }
         self.order[position] = slot;
         self.header.count += 1;
         self.set(position, entry);
@@ -270,7 +285,10 @@ impl<'a> NodeMut<'a> {
     #[inline]
     pub fn set(&mut self, position: usize, entry: Entry) {
         let start = usize::from(self.order[position]) * self.width;
-        self.entries[start..][..self.width].copy_from_slice(&entry.as_bytes()[..self.width]);
+        self.entries[start..][..LEAF_ENTRY].copy_from_slice(&entry.as_bytes()[..LEAF_ENTRY]);
+        if self.width == INNER_ENTRY {
+            self.set_child(position + 1, entry.child);
+        }
     }
 
     #[inline]

@@ -17,6 +17,7 @@ impl Tree {
         block: Ptr,
         mut moved: impl FnMut(&[u8]),
     ) -> Result<bool> {
+        self.end = None;
         if root.is_null() {
             return Ok(false);
         }

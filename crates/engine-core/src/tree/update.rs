@@ -52,6 +52,7 @@ impl Tree {
         key: &[u8],
         record: Option<Ptr>,
     ) -> Result<Option<Ptr>> {
+        self.end = None;
         let mut update = Update { tree: self, pool, key, new: record, old: None };
         *root = update.apply_to_root(*root)?;
         Ok(update.old)
@@ -93,7 +94,7 @@ impl Update<'_> {
 
     fn apply(&mut self, ptr: Ptr, parent_level: Option<u8>, is_last: bool) -> Result<Outcome> {
         self.pool.verify(ptr)?;
-        let node = Node::read_under(self.pool, ptr, parent_level, Trust::Unverified)?;
+        let node = Node::read_under(self.pool, ptr, parent_level, Trust::Proven)?;
         let found = node.search(self.pool, self.key, Trust::Verified)?;
         let position = found.position;
         if node.is_leaf() {
@@ -137,11 +138,12 @@ impl Update<'_> {
 
     fn add(&mut self, ptr: Ptr, addition: Addition) -> Result<Outcome> {
         let Addition { position, key, record, child, is_last } = addition;
-        // The descent has just verified it.
-        let node = Node::read(self.pool, ptr, Trust::Unverified)?;
+        let node = Node::read(self.pool, ptr, Trust::Proven)?;
         let (count, capacity, payload_len) = (node.count(), node.capacity, node.payload_len);
         if let Some(suffix) = key.strip_prefix(node.prefix).filter(|_| count < capacity) {
             let entry = Entry { head: Head::of(suffix), record, child };
+            let is_at_end = is_last && position == count && node.is_leaf();
+            self.tree.end = (is_at_end && self.tree.updates == Updates::InPlace).then_some(ptr);
             return self.change(ptr, |node| node.insert(position, entry)).map(Outcome::Kept);
         }
         let mut left = Draft::of(&node);
@@ -177,7 +179,7 @@ impl Update<'_> {
 
     /// Removes an entry, and first makes `merged` the child before it.
     fn remove(&mut self, ptr: Ptr, position: usize, merged: Option<Ptr>) -> Result<Outcome> {
-        let node = Node::read(self.pool, ptr, Trust::Unverified)?;
+        let node = Node::read(self.pool, ptr, Trust::Proven)?;
         let is_sparse = node.count() <= node.capacity / 3;
         let ptr = self.change(ptr, |node| {
             merged.into_iter().for_each(|merged| node.set_child(position, merged));
@@ -189,7 +191,7 @@ impl Update<'_> {
     /// Merges a sparse child with a neighbour, if the two fit in one node with room to spare.
     fn merge_child(&mut self, ptr: Ptr, index: usize) -> Result<Outcome> {
         let pool = &*self.pool;
-        let parent = Node::read(pool, ptr, Trust::Unverified)?;
+        let parent = Node::read(pool, ptr, Trust::Proven)?;
         for position in index.saturating_sub(1)..parent.count().min(index + 1) {
             let left = parent.read_child(pool, position, Trust::Verified)?;
             let right = parent.read_child(pool, position + 1, Trust::Verified)?;

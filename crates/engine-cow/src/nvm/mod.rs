@@ -170,6 +170,10 @@ impl Engine for NvmCopyOnWrite {
         if self.retention.is_idle() { Pool::shrink(self, Self::relocate) } else { Ok(()) }
     }
 
+    fn trim(&mut self) -> Result<()> {
+        self.pool.trim()
+    }
+
     fn check(&self) -> Result<()> {
         let mut owned = Vec::new();
         Tree::check(&self.pool, self.root(), &mut owned)?;

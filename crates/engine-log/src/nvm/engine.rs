@@ -232,6 +232,10 @@ impl Engine for NvmLog {
         self.tables.shrink()
     }
 
+    fn trim(&mut self) -> Result<()> {
+        self.tables.pool.trim()
+    }
+
     fn check(&self) -> Result<()> {
         self.tables.check()
     }

@@ -77,6 +77,8 @@ pub struct Heap {
     pub ceiling: Option<u64>,
     /// Bytes given back since this was last reset.
     pub released: u64,
+    /// And since the pool was opened.
+    ever_released: u64,
     pub events: HeapEvents,
     /// The last length that this process has synced.
     durable_len: u64,
@@ -94,16 +96,30 @@ impl Heap {
             reserve_is_open: false,
             ceiling: None,
             released: 0,
+            ever_released: 0,
             events: HeapEvents::default(),
             durable_len: 0,
             free_runs: FreeRuns::default(),
         }
     }
 
-    /// Stages a new block with a zeroed payload of `len` bytes.
-    #[inline]
-    pub fn allocate(&mut self, purpose: Purpose, len: usize) -> Result<(Ptr, &mut [u8])> {
+    /// Stages a new block whose payload of `len` bytes is `parts` and then zeros.
+    #[inline(always)]
+    pub fn allocate(
+        &mut self,
+        purpose: Purpose,
+        [first, second, third]: [&[u8]; 3],
+        len: usize,
+    ) -> Result<(Ptr, &mut [u8])> {
         let size = BLOCK_HEADER + len;
+        let (offset, padded) = self.take_space(purpose, size)?;
+        let parts = [&[0; BLOCK_HEADER], first, second, third];
+        let block = self.blocks.staged.stage(offset, Change::New, &parts, size, padded);
+        Ok((Ptr::new(offset, size, purpose), &mut block[BLOCK_HEADER..]))
+    }
+
+    /// Returns the offset of a block of `size` bytes, and how many bytes to write there.
+    fn take_space(&mut self, purpose: Purpose, size: usize) -> Result<(u64, usize)> {
         let (offset, capacity) = match Class::of(size, self.geometry) {
             Some(class) => (self.take_slot(class)?, class.size()),
             None => {
@@ -112,9 +128,8 @@ impl Heap {
             }
         };
         self.root.used[purpose as usize] += capacity as u64;
-        let padded = size.next_multiple_of(if capacity.is_multiple_of(LINE) { LINE } else { UNIT });
-        let block = self.blocks.staged.stage_zeros(offset, Change::New, size, padded);
-        Ok((Ptr::new(offset, size, purpose), &mut block[BLOCK_HEADER..]))
+        let unit = if capacity.is_multiple_of(LINE) { LINE } else { UNIT };
+        Ok((offset, (size + unit - 1) & !(unit - 1)))
     }
 
     /// Gives a block back. Nothing may be allocated between this and the end of the sync.
@@ -127,6 +142,7 @@ impl Heap {
         let used = &mut self.root.used[ptr.purpose() as usize];
         used.set(used.get().saturating_sub(capacity));
         self.released += capacity;
+        self.ever_released += capacity;
         Ok(())
     }
 

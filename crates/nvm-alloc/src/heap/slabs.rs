@@ -196,7 +196,8 @@ impl Heap {
 
 #[inline]
 fn take_first_clear(bitmap: &mut [u8]) -> Option<usize> {
-    let index = bitmap.iter().position(|&byte| byte != u8::MAX)?;
+    let full = 8 * bitmap.as_chunks().0.iter().take_while(|&&word| word == [u8::MAX; 8]).count();
+    let index = full + bitmap[full..].iter().position(|&byte| byte != u8::MAX)?;
     let bit = bitmap[index].trailing_ones();
     bitmap[index] |= 1 << bit;
     Some(index * 8 + bit as usize)

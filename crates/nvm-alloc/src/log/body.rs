@@ -130,9 +130,7 @@ impl Body {
             let offset = staged.offset;
             match staged.change {
                 Change::Dropped => {}
-                Change::New => {
-                    self.push(offset, staged.size as u32 | NEW_BLOCK, &bytes[..CHECKSUM])
-                }
+                Change::New => self.push(offset, staged.size | NEW_BLOCK, &bytes[..CHECKSUM]),
                 Change::Replaced | Change::Voided => self.push_patch(offset, bytes),
                 Change::Edited => {
                     let old = blocks.region.read(offset, bytes.len())?;

@@ -36,7 +36,7 @@ impl Log {
         self.size / 4
     }
 
-    /// Makes the heap's sealed write set durable and applies it. Space from `free_from` on is
+    /// Makes the heap's write set durable and applies it. Space from `free_from` on is
     /// unused both before and after it.
     #[inline]
     pub fn commit(&mut self, heap: &mut Heap, free_from: u64) -> Result<(), Failure> {
@@ -48,22 +48,25 @@ impl Log {
 
     #[inline]
     fn commit_eager(&mut self, heap: &mut Heap, free_from: u64) -> Result<(), Failure> {
-        self.body.describe(&heap.blocks).map_err(Failure::Refused)?;
-        write_new_blocks(&mut heap.blocks).map_err(Failure::Refused)?;
-        let is_spilled = self.spill_if_large(heap, free_from).map_err(Failure::Refused)?;
-        let region = &mut heap.blocks.region;
-        let mut persist = || {
-            self.append(region, Kind::Redo, is_spilled)?;
-            // Orders the record, its new blocks and the last commit's home lines before this
-            // commit's home lines.
-            region.fence()
+        let mut prepare = || {
+            // First, so that these lines are on their way while the record is made.
+            self.homes.flush(&mut heap.blocks.region)?;
+            heap.blocks.seal_staged();
+            write_new_blocks(&mut heap.blocks)?;
+            self.body.describe(&heap.blocks)?;
+            self.spill_if_large(heap, free_from)
         };
-        persist().map_err(Failure::InDoubt)?;
-        self.unflushed.clear();
+        let is_spilled = prepare().map_err(Failure::Refused)?;
+        let region = &mut heap.blocks.region;
+        // Orders the record, its new blocks and the last commit's home lines before this commit's
+        // home lines.
+        let logged = self.append(region, Kind::Redo, is_spilled).and_then(|()| region.fence());
+        logged.map_err(Failure::InDoubt)?;
+        self.homes.clear();
         let mut apply = || {
             self.witness(region)?;
             let body = if is_spilled { &self.redo } else { &self.body };
-            apply_patches(region, patches(body.items()), &mut self.unflushed)?;
+            self.homes.store_all(region, patches(body.items()))?;
             // The next transaction may allocate the spill's space, so replay must not need it.
             if is_spilled { self.settle(region) } else { Ok(()) }
         };
@@ -73,6 +76,7 @@ impl Log {
     fn commit_undo(&mut self, heap: &mut Heap, free_from: u64) -> Result<(), Failure> {
         let mut redo = std::mem::take(&mut self.redo);
         let mut prepare = || {
+            heap.blocks.seal_staged();
             redo.describe(&heap.blocks)?;
             self.body.clear();
             for (offset, new) in patches(redo.items()) {
@@ -88,7 +92,7 @@ impl Log {
         logged.map_err(Failure::InDoubt)?;
         let applied = self
             .witness(region)
-            .and_then(|()| apply_patches(region, patches(redo.items()), &mut self.unflushed))
+            .and_then(|()| self.homes.store_all(region, patches(redo.items())))
             .and_then(|()| self.settle(region));
         self.redo = redo;
         applied.map_err(Failure::Applying)
@@ -118,11 +122,11 @@ impl Log {
 
     /// Makes the home lines durable, and then says so in a record.
     pub fn settle(&mut self, region: &mut Region) -> Result<()> {
-        if !self.unflushed.is_empty() {
-            self.flush_homes(region)?;
+        if !self.homes.is_empty() {
+            self.homes.flush(region)?;
             // Orders the home lines before the record that ends their replay.
             region.fence()?;
-            self.unflushed.clear();
+            self.homes.clear();
         }
         self.body.clear();
         self.append(region, Kind::Settled, false)?;
@@ -140,40 +144,21 @@ impl Log {
         // Orders the witness before the store counts as closed.
         region.fence()
     }
-
-    /// The caller of `commit` has done this for the commit before.
-    #[inline]
-    pub fn flush_homes(&self, region: &mut Region) -> Result<()> {
-        self.unflushed.iter().try_for_each(|&(offset, len)| region.flush(offset, len))
-    }
 }
 
 #[inline]
 fn write_new_blocks(Blocks { region, staged, .. }: &mut Blocks) -> Result<()> {
-    let mut new = staged.iter().filter(|(staged, _)| staged.change == Change::New);
-    new.try_for_each(|(staged, bytes)| region.write_nt(staged.offset, bytes))
+    staged.for_each_new_run(|offset, bytes| region.write_nt(offset, bytes))
 }
 
-/// Stores patches in their homes, and notes them as unflushed.
-#[inline]
-pub(super) fn apply_patches<'a>(
-    region: &mut Region,
-    patches: impl Iterator<Item = (u64, &'a [u8])>,
-    unflushed: &mut Vec<(u64, usize)>,
-) -> Result<()> {
-    for (offset, bytes) in patches {
-        region.write(offset, bytes)?;
-        unflushed.push((offset, bytes.len()));
-    }
-    Ok(())
-}
-
-/// Applies a sealed write set with no log, where a crash leaves nothing to recover.
+/// Applies a write set with no log, where a crash leaves nothing to recover.
 #[inline]
 pub fn apply_volatile(
-    Blocks { region, staged, .. }: &mut Blocks,
+    blocks: &mut Blocks,
     scratch: &mut Vec<std::ops::Range<usize>>,
 ) -> Result<()> {
+    blocks.seal_staged();
+    let Blocks { region, staged, .. } = blocks;
     for (staged, bytes) in staged.iter() {
         match staged.change {
             Change::Dropped => {}

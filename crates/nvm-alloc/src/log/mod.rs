@@ -1,12 +1,13 @@
 //! The log that makes a write set atomic: a ring with no head pointer.
 //!
-//! Each commit's fence also covers the home lines of the commit before it. So recovery needs the
+//! Each commit's fence also covers the patches of the commit before it. So recovery needs the
 //! last two records at most, whatever the size of the store or the length of the run, and finds
 //! them by their sequence numbers. A record takes at most a quarter of the ring, so the one being
 //! written never reaches those two. A larger body is spilled past the top of the heap.
 
 mod body;
 mod commit;
+mod homes;
 mod record;
 mod recovery;
 
@@ -15,7 +16,8 @@ pub use commit::{Failure, apply_volatile};
 use crate::layout::{LOG, WITNESS};
 use crate::{Geometry, Protocol};
 use body::Body;
-use nvstore_emulator::{Medium, Region, Result, SECTOR};
+use homes::Homes;
+use nvstore_emulator::{Region, Result, SECTOR};
 use record::{Header, Kind, Seq};
 use zerocopy::IntoBytes;
 
@@ -31,28 +33,25 @@ pub struct Log {
     protocol: Protocol,
     salt: u64,
     size: usize,
-    on_disk: bool,
     /// Where the next record goes, unless it has to wrap.
     tail: u64,
     last: Seq,
-    /// Home bytes that have been applied and are not yet durable.
-    unflushed: Vec<(u64, usize)>,
+    homes: Homes,
     /// The record being built, and for `undo` the new bytes.
     body: Body,
     redo: Body,
 }
 
 impl Log {
-    pub fn new(region: &Region, geometry: Geometry, salt: u64, protocol: Protocol) -> Self {
+    pub fn new(geometry: Geometry, salt: u64, protocol: Protocol) -> Self {
         Self {
             events: LogEvents::default(),
             protocol,
             salt,
             size: geometry.log_size,
-            on_disk: region.medium() == Some(Medium::Disk),
             tail: LOG,
             last: Seq::default(),
-            unflushed: Vec::new(),
+            homes: Homes::default(),
             body: Body::default(),
             redo: Body::default(),
         }
@@ -89,7 +88,7 @@ impl Log {
     #[inline]
     fn witness(&self, region: &mut Region) -> Result<()> {
         // On a disk it shares a sector with the next record, and so costs no extra page.
-        let offset = match self.on_disk {
+        let offset = match region.is_on_disk() {
             true if self.tail < self.end() => self.tail,
             true => LOG,
             false => WITNESS,

@@ -2,7 +2,6 @@
 
 use super::Log;
 use super::body::{Item, items, patches};
-use super::commit::apply_patches;
 use super::record::{HEADER, Header, Kind, Seq, Spill};
 use crate::block::Block;
 use crate::blocks::place;
@@ -55,7 +54,7 @@ impl Log {
                 self.persist_again(region, &last)?;
             }
         }
-        apply_patches(region, patches(&last.body), &mut self.unflushed)?;
+        self.homes.store_all(region, patches(&last.body))?;
 
         self.tail = Self::after(last.offset, HEADER + last.header.body_len.get() as usize);
         // Skipping a number outranks a torn record too, should its header ever become whole.
@@ -126,7 +125,7 @@ impl Log {
             let next = last.direct.partition_point(|range| range.end <= offset);
             last.direct.get(next).is_none_or(|range| range.start >= offset + bytes.len() as u64)
         };
-        apply_patches(region, patches(&before.body).filter(is_live), &mut self.unflushed)
+        self.homes.store_all(region, patches(&before.body).filter(is_live))
     }
 
     /// After a process crash or a failed sync, a record can be visible and not durable, and its
@@ -135,12 +134,12 @@ impl Log {
         let own = last.offset..last.offset + HEADER as u64 + u64::from(last.header.body_len);
         for range in last.direct.iter().chain([&own]) {
             let bytes = region.read(range.start, (range.end - range.start) as usize)?.to_vec();
-            apply_patches(region, [(range.start, &*bytes)].into_iter(), &mut self.unflushed)?;
+            self.homes.store(region, range.start, &bytes)?;
         }
-        self.flush_homes(region)?;
+        self.homes.flush(region)?;
         // Orders the record and all that it relies on before its own home lines, as the commit's
         // fence would have.
-        region.fence().map(|()| self.unflushed.clear())
+        region.fence().map(|()| self.homes.clear())
     }
 }
 

@@ -92,7 +92,7 @@ impl Pool {
             // before its sync.
             storage.sync_names()?;
         }
-        let mut log = Log::new(&region, geometry, salt, options.protocol);
+        let mut log = Log::new(geometry, salt, options.protocol);
         log.recover(&mut region, access)?;
 
         let mut heap = Heap::new(Blocks::new(region, salt), geometry, options.max_size);
@@ -122,7 +122,7 @@ impl Pool {
             region.write(0, Superblock::new(options.owner, geometry, salt).as_bytes())?;
             region.flush(0, layout::LOG as usize)?;
             // Its fence orders all of the above before the rename.
-            Log::new(region, geometry, salt, options.protocol).settle(region)?;
+            Log::new(geometry, salt, options.protocol).settle(region)?;
             storage.rename(UNFINISHED_POOL, NAME)
         };
         // The first error is the one to report, and the next creation replaces any leftover.
@@ -153,13 +153,21 @@ impl Pool {
     /// A block's payload, verified.
     #[inline(always)]
     pub fn read(&self, ptr: Ptr) -> Result<&[u8]> {
-        self.heap.blocks.payload(ptr, true)
+        self.heap.blocks.fetch(ptr);
+        self.read_fetched(ptr, true)
     }
 
     /// A block's payload, which may be any bytes at all if the pool is damaged.
     #[inline(always)]
     pub fn read_unverified(&self, ptr: Ptr) -> Result<&[u8]> {
-        self.heap.blocks.payload(ptr, false)
+        self.heap.blocks.fetch(ptr);
+        self.read_fetched(ptr, false)
+    }
+
+    /// Either of the above, for a block that has just been prefetched or read.
+    #[inline(always)]
+    pub fn read_fetched(&self, ptr: Ptr, verify: bool) -> Result<&[u8]> {
+        self.heap.blocks.payload(ptr, verify)
     }
 
     /// Verifies a block for a writer, who may then read it unverified. The work is done once
@@ -185,12 +193,23 @@ impl Pool {
     /// A new block with a zeroed payload of `len` bytes.
     #[inline]
     pub fn allocate(&mut self, purpose: Purpose, len: usize) -> Result<(Ptr, &mut [u8])> {
+        self.admit(len)?;
+        self.heap.allocate(purpose, [&[]; 3], len)
+    }
+
+    /// A new block whose payload is `parts`, one after the other.
+    #[inline(always)]
+    pub fn store(&mut self, purpose: Purpose, parts: [&[u8]; 3]) -> Result<Ptr> {
+        let len = parts.iter().map(|part| part.len()).sum();
+        self.admit(len)?;
+        Ok(self.heap.allocate(purpose, parts, len)?.0)
+    }
+
+    #[inline]
+    fn admit(&self, len: usize) -> Result<()> {
         self.ensure_writable()?;
-        if len > MAX_BLOCK {
-            let (size, limit) = (len as u64, MAX_BLOCK as u64);
-            return Err(Error::TooLarge { what: "a block", size, limit });
-        }
-        self.heap.allocate(purpose, len)
+        let (size, limit) = (len as u64, MAX_BLOCK as u64);
+        if size > limit { Err(Error::TooLarge { what: "a block", size, limit }) } else { Ok(()) }
     }
 
     /// A new block with the payload of another, which the caller has verified.
@@ -307,7 +326,7 @@ impl Pool {
             Ok(()) => {
                 self.synced = self.heap.root;
                 self.start_afresh();
-                self.trim()
+                if self.heap.is_too_long() { self.trim() } else { Ok(()) }
             }
             Err(failure) => Err(self.recover_from(failure)),
         }
@@ -316,10 +335,6 @@ impl Pool {
     #[inline]
     fn write_out(&mut self) -> Result<(), Failure> {
         self.ensure_writable().map_err(Failure::Refused)?;
-        if let Some((log, _)) = &self.durable {
-            // Early, so that these lines are on their way while the record is made.
-            log.flush_homes(&mut self.heap.blocks.region).map_err(Failure::Refused)?;
-        }
         let free_from = self.heap.root.top.get();
         self.frees
             .drain(..)
@@ -328,7 +343,6 @@ impl Pool {
         if self.heap.root != self.synced {
             self.stage_root();
         }
-        self.heap.blocks.seal_staged();
         match &mut self.durable {
             Some((log, _)) => log.commit(&mut self.heap, free_from),
             None => {
@@ -338,8 +352,9 @@ impl Pool {
     }
 
     /// Gives back the unused end of a persistent region. Everything has been synced.
-    #[inline]
-    fn trim(&mut self) -> Result<()> {
+    #[cold]
+    pub fn trim(&mut self) -> Result<()> {
+        self.ensure_writable()?;
         let Some((log, _)) = &mut self.durable else { return Ok(()) };
         let Some(len) = self.heap.shorter_len() else { return Ok(()) };
         // Until the log is settled, recovery may replay patches into what is cut off.
@@ -377,13 +392,11 @@ impl Pool {
     /// Syncs and seals the log, so that no later damage can pass for a torn write.
     pub fn close(&mut self) -> Result<()> {
         self.sync()?;
-        match &mut self.durable {
-            _ if self.is_poisoned => Err(Error::Poisoned),
-            Some((log, storage)) if storage.access() == Access::ReadWrite => {
-                log.seal(&mut self.heap.blocks.region)
-            }
-            _ => Ok(()),
+        match self.trim() {
+            Err(Error::ReadOnly) => return Ok(()),
+            trimmed => trimmed?,
         }
+        self.durable.iter_mut().try_for_each(|(log, _)| log.seal(&mut self.heap.blocks.region))
     }
 
     /// Verifies the allocator, and that the allocated blocks are exactly `owned`.
