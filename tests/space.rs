@@ -108,6 +108,24 @@ fn files_follow_values_that_shrink_tenfold() {
 }
 
 #[test]
+fn a_compacted_log_of_small_records_is_little_more_than_its_payload() {
+    for (key_len, records) in [(8, 40_000), (16, 40_000), (8, 47_000), (8, 100_000)] {
+        let directory = in_memory();
+        let db = Options::new().engine(EngineKind::Log).open(&directory).unwrap();
+        let record = |number| (value(number, 0, key_len), value(number, 1, 100));
+        db.write(|tx| (0..records).map(record).try_for_each(|(key, value)| tx.put(key, value)))
+            .unwrap();
+        db.compact().unwrap();
+        // Space that the next write would take back has not been saved.
+        db.put("one", "more").unwrap();
+        let payload = records * (key_len as u64 + 100);
+        let ratio = file_bytes(directory.path()) as f64 / payload as f64;
+        println!("{records} keys of {key_len} bytes: {ratio:.3}");
+        assert!(ratio < 1.3, "{records} keys of {key_len} bytes: {ratio}");
+    }
+}
+
+#[test]
 #[ignore = "takes minutes"]
 fn files_stay_small_through_twenty_rewrites() {
     stays_small(40_000, &Vec::from_iter(0..=20), &SHIFTS);

@@ -22,7 +22,7 @@ pub struct Config {
     pub page_size: usize,
     /// Bytes in a pool's chunk of small blocks.
     pub chunk_size: usize,
-    /// Bytes in a pool's log, and the step in which a write-ahead log grows.
+    /// Bytes in a pool's log, and the longest step in which a write-ahead log grows.
     pub log_size: usize,
     /// Bytes at which a MemTable is flushed or frozen.
     pub memtable_size: u64,

@@ -52,6 +52,9 @@ use std::sync::Arc;
 /// The least step in which the log grows: one block of a filesystem.
 const MIN_STEP: u64 = 4096;
 
+/// A step is this share of the store, from a quarter of the longest step to all of it.
+const STEPS_PER_STORE: u64 = 64;
+
 /// A file whose contents are the engine's own, such as a checkpoint or an SSTable.
 pub struct DataFile {
     /// Its number.
@@ -70,30 +73,39 @@ pub struct Journal {
     active: Option<Segment>,
     batch: Batch,
     step: u64,
+    longest_step: u64,
     max_size: u64,
     /// Bytes in data files and in segments before the active one.
     settled_size: u64,
-    spare_wanted: u64,
+    /// What the engine wants held for its maintenance.
+    engine_spare: u64,
     short_of_space: bool,
     growths: u64,
 }
 
 impl Journal {
     fn new(catalog: Catalog, active: Option<Segment>, config: &Config) -> Self {
-        let step = (config.log_size as u64).min(config.max_size / 16).max(MIN_STEP);
         let mut journal = Self {
             settled_size: settled_size(&catalog.manifest),
             catalog,
             active,
             batch: Batch::new(),
-            step: step.next_multiple_of(MIN_STEP),
+            step: MIN_STEP,
+            longest_step: (config.log_size as u64).min(config.max_size / 16),
             max_size: config.max_size,
-            spare_wanted: 0,
+            engine_spare: 0,
             short_of_space: false,
             growths: 0,
         };
-        journal.want_spare(0);
+        journal.fit_step();
         journal
+    }
+
+    /// Keeps the space that the log holds ahead, and for its next segment, in proportion.
+    fn fit_step(&mut self) {
+        let size = self.settled_size.saturating_add(self.segment_bytes());
+        let step = (size / STEPS_PER_STORE).clamp(self.longest_step / 4, self.longest_step);
+        self.step = step.max(1).next_multiple_of(MIN_STEP);
     }
 
     /// Fails if the storage is read-only, or a write or sync has failed.
@@ -147,17 +159,18 @@ impl Journal {
     /// Makes the active segment at least `len` bytes long, and the spare space whole.
     fn reserve(&mut self, len: u64) -> Result<()> {
         let now = self.active()?.len();
-        let len = if len > now { len.next_multiple_of(self.step) } else { now };
-        if self.settled_size.saturating_add(len + self.spare_wanted) > self.max_size {
+        let len = if len > now { len.max(now + self.step).next_multiple_of(MIN_STEP) } else { now };
+        let spare = self.engine_spare + self.step + 2 * MIN_STEP;
+        if self.settled_size.saturating_add(len + spare) > self.max_size {
             return Err(Error::Full);
         }
-        let near_enough = self.spare_wanted..=self.spare_wanted + self.spare_wanted / 4;
-        if !near_enough.contains(&self.catalog.spare_len()) {
-            self.catalog.resize_spare(self.spare_wanted)?;
+        if !(spare..=spare + spare / 4).contains(&self.catalog.spare_len()) {
+            self.catalog.resize_spare(spare)?;
         }
         if len > now {
             self.active()?.grow(len)?;
             self.growths += 1;
+            self.fit_step();
         }
         Ok(())
     }
@@ -264,7 +277,7 @@ impl Journal {
     /// Sets how much disk space is held for the engine's maintenance, beyond what a rotation and
     /// a manifest need. It counts towards `max_size`, and only deletes commit without it.
     pub fn want_spare(&mut self, bytes: u64) {
-        self.spare_wanted = bytes.saturating_add(self.step + 2 * MIN_STEP).min(u64::MAX / 4);
+        self.engine_spare = bytes.min(u64::MAX / 4);
     }
 
     /// Runs `work`, such as a write to a data file. If the disk is full, gives up the spare space
@@ -332,6 +345,7 @@ impl Journal {
     fn replace_manifest(&mut self, next: Manifest) -> Result<()> {
         self.catalog.replace(next)?;
         self.settled_size = settled_size(&self.catalog.manifest);
+        self.fit_step();
         Ok(())
     }
 }

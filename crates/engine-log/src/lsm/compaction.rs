@@ -21,7 +21,6 @@ pub struct Compaction {
     plan: Plan,
     /// Bytes in the upper tables and in the level below, when it began.
     bytes_before: u64,
-    table_size: u64,
     output: Output,
     /// Where the next slice starts, or `None` once there is none.
     next_key: Option<Vec<u8>>,
@@ -39,7 +38,7 @@ impl Compaction {
     pub fn new(plan: Plan, levels: &Levels, block_size: usize, table_size: u64) -> Self {
         let output = Output::new(block_size, table_size);
         let bytes_before = bytes(&plan.upper) + bytes(&levels.tables[plan.into]);
-        Self { plan, bytes_before, table_size, output, next_key: Some(Vec::new()), slice: None }
+        Self { plan, bytes_before, output, next_key: Some(Vec::new()), slice: None }
     }
 
     pub fn is_done(&self) -> bool {
@@ -78,7 +77,7 @@ impl Compaction {
             let ahead = &slice.lower[slice.passed..];
             let passed = ahead.iter().take_while(|table| &table.largest[..] < record.key).count();
             slice.passed += passed;
-            if passed > 0 && self.output.len() >= self.table_size / 2 {
+            if passed > 0 && self.output.len() >= self.plan.slice {
                 break;
             }
             if *budget == 0 {

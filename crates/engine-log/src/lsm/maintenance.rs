@@ -20,8 +20,8 @@ const STEP: u64 = 64 << 10;
 /// With this many tables in level 0, writes wait for compaction.
 const LEVEL0_LIMIT: usize = 4 * LEVEL0_TABLES;
 
-/// Spare disk space, in tables: what one slice of a compaction can write.
-const SPARE_TABLES: u64 = 3;
+/// Spare disk space, in tables: one slice of a frugal compaction rewrites an upper and a lower one.
+const SPARE_TABLES: u64 = 2;
 
 /// What maintenance remembers between syncs.
 #[derive(Default)]
@@ -212,8 +212,7 @@ impl Lsm {
     pub(super) fn update_spare(&mut self) {
         // Rounded, so that the spare file is seldom resized.
         let data = (self.policy.total + self.contents.memtable.len()).max(STEP).next_power_of_two();
-        let tables = SPARE_TABLES * self.policy.table;
-        self.journal.want_spare(data.min(tables.next_multiple_of(tables.next_power_of_two() / 8)));
+        self.journal.want_spare(data.min(SPARE_TABLES * self.policy.table));
     }
 
     /// Between transactions, if space has been short, frees what has become garbage since.

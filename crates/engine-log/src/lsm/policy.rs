@@ -30,6 +30,8 @@ pub struct Plan {
     pub into: usize,
     /// Whether the one table can go there without being rewritten.
     pub is_move: bool,
+    /// The bytes of output from which a slice may end.
+    pub slice: u64,
 }
 
 /// The thresholds for one set of levels.
@@ -98,7 +100,8 @@ impl Policy {
 
     /// A compaction that needs the least room, as long as anything is above the bottom level.
     pub fn frugal(&self, levels: &Levels) -> Option<Plan> {
-        (0..BOTTOM).rev().find_map(|level| self.plan(levels, level, levels.tied.max(1)))
+        let plan = (0..BOTTOM).rev().find_map(|level| self.plan(levels, level, levels.tied.max(1)));
+        plan.map(|plan| Plan { slice: self.table / 16, ..plan })
     }
 
     /// Takes the `oldest` tables of level 0, or the table of another level that is cheapest to
@@ -123,6 +126,11 @@ impl Policy {
             && table.len() >= self.table / 4
             && (into < BOTTOM || table.counts.tombstones == 0))
             && (level > 0 || levels.tied == 0);
-        Some(Plan { upper: upper.iter().rev().cloned().collect(), into, is_move })
+        Some(Plan {
+            upper: upper.iter().rev().cloned().collect(),
+            into,
+            is_move,
+            slice: self.table / 2,
+        })
     }
 }
