@@ -40,7 +40,7 @@ impl AsyncTable {
     /// ```
     pub async fn get(&self, key: impl AsRef<[u8]>) -> Result<Option<Vec<u8>>> {
         let key = key.as_ref().to_vec();
-        self.offload(move |table| table.get(key)).await
+        self.worker.get(&self.table, key).await
     }
 
     /// Sets the key's value.

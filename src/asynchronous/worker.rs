@@ -4,6 +4,7 @@
 //! beside a sender and is dropped before it, so the thread's is the last.
 
 use super::batch::{self, LARGEST_BATCH, Queued};
+use super::readers::Readers;
 use crate::{Db, Error, Result, Table, WriteTx};
 use std::io::ErrorKind;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
@@ -22,6 +23,7 @@ static CLOSING: Mutex<Vec<Closed>> = Mutex::new(Vec::new());
 
 pub struct Worker {
     queue: mpsc::Sender<Queued>,
+    readers: Readers,
     jobs: Arc<Semaphore>,
     closed: Closed,
 }
@@ -38,7 +40,12 @@ impl Worker {
             .name("nvstore-writer".into())
             .spawn(move || outcome.set(catch_unwind(serve).unwrap_or(Err(Error::Poisoned))))
             .map_err(|cause| Error::io("start the writing thread", cause))?;
-        Ok(Self { queue, jobs: Arc::new(Semaphore::new(MOST_JOBS)), closed })
+        Ok(Self {
+            queue,
+            readers: Readers::new(),
+            jobs: Arc::new(Semaphore::new(MOST_JOBS)),
+            closed,
+        })
     }
 
     /// Has the writing thread commit `work`, as in [`batch::request`].
@@ -53,6 +60,12 @@ impl Worker {
         // The thread goes away early only if an engine has panicked.
         self.queue.send(write).await.map_err(|_| Error::Poisoned)?;
         answer.await.map_err(|_| Error::Poisoned)?
+    }
+
+    /// Has a reading thread look `key` up.
+    pub async fn get(&self, table: &Table, key: Vec<u8>) -> Result<Option<Vec<u8>>> {
+        table.store.identity().ensure_outside()?;
+        self.readers.get(table, key, &self.queue).await
     }
 
     /// Runs `work` on the blocking pool.
