@@ -4,6 +4,7 @@ use crate::store::{Directory, MAX_PARTITIONS, Store};
 use crate::{Db, EngineKind, Error, Result};
 use nvstore_emulator::{Access, Storage, available_memory};
 use nvstore_engine_core::Config;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -194,6 +195,33 @@ impl Options {
         let creates = self.creates && self.access == Access::ReadWrite;
         let directory = Directory::lock(path.as_ref(), self.access, creates, self.lock_wait)?;
         Store::open(directory, &self).map(Db::new)
+    }
+
+    /// Opens the store in the directory `path` if there is one, and never creates it. `None`
+    /// means that the directory is missing or empty, so that [`Options::open`] could.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// let path = dir.path().join("data");
+    /// assert!(nvstore::Options::new().open_existing(&path)?.is_none());
+    /// nvstore::Db::open(&path)?.close()?;
+    /// assert!(nvstore::Options::new().open_existing(&path)?.is_some());
+    /// # Ok::<(), nvstore::Error>(())
+    /// ```
+    pub fn open_existing(self, path: impl AsRef<Path>) -> Result<Option<Db>> {
+        self.validate()?;
+        let path = path.as_ref();
+        let directory = match Directory::lock(path, self.access, false, self.lock_wait) {
+            // A broken link is in the way of a new store.
+            Err(Error::Io { cause, .. })
+                if cause.kind() == ErrorKind::NotFound && !path.is_symlink() =>
+            {
+                return Ok(None);
+            }
+            locked => locked?,
+        };
+        let open = |directory| Store::open(directory, &self).map(Db::new);
+        directory.holds_store()?.then(|| open(directory)).transpose()
     }
 
     /// For the testbed: opens a store, with no lock, on probed or simulated storage. Each

@@ -1,5 +1,6 @@
 //! A store's directory, locked against other users.
 
+use super::meta::Meta;
 use crate::{Error, Result};
 use nvstore_emulator::{Access, Storage};
 use std::fs::{self, File, TryLockError};
@@ -60,6 +61,11 @@ impl Directory {
             }
         }
         Ok(Self { storage, _lock: Some(lock) })
+    }
+
+    /// `false` if a store can be made here. Anything else in the directory is an error.
+    pub fn holds_store(&self) -> Result<bool> {
+        Ok(Meta::load(&self.storage)?.is_some())
     }
 }
 

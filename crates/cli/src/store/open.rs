@@ -1,6 +1,6 @@
 //! The arguments that say which store and table to use, and how each kind of command opens them.
 
-use super::{Failure, Result};
+use super::Result;
 use crate::Error;
 use crate::progress::Working;
 use bytesize::ByteSize;
@@ -8,9 +8,6 @@ use clap::builder::{PossibleValuesParser, TypedValueParser};
 use nvstore::{Db, ENGINES, EngineKind, MAX_KEY, Options, Table};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
-
-/// How the library answers for a directory in which a store could be made.
-const NO_STORE: &str = "the directory holds no store";
 
 #[derive(clap::Args)]
 pub struct Store {
@@ -54,19 +51,15 @@ impl Store {
 
     /// The store, for writing, or `None` if it has yet to be made.
     pub(super) fn write_if_any(&self, shape: &Shape) -> Result<Option<Db>> {
-        if is_missing(&self.path) {
-            return Ok(None);
-        }
-        match self.write() {
-            Err(Failure::Store(nvstore::Error::Invalid(why))) if why == NO_STORE => Ok(None),
-            opened => shape.confirm(opened?).map(Some),
-        }
+        let found = self.opening(|| self.options().open_existing(&self.path))?;
+        found.map(|db| shape.confirm(db)).transpose()
     }
 
     /// Opens or creates a store at `path`, with these settings.
     pub(super) fn create_at(&self, path: &Path, shape: &Shape) -> Result<Db> {
         let options = self.options().engine(shape.engine.unwrap_or_default());
-        shape.confirm(self.open(options.partitions(shape.partitions.unwrap_or(1).into()), path)?)
+        let options = options.partitions(shape.partitions.unwrap_or(1).into());
+        shape.confirm(self.opening(|| options.open(path))?)
     }
 
     /// Shows that `task` is being done to the store, if it takes long.
@@ -80,15 +73,15 @@ impl Store {
     }
 
     fn open_existing(&self, options: Options) -> Result<Db> {
-        match self.open(options, &self.path) {
+        match self.opening(|| options.open(&self.path)) {
             Err(_) if is_missing(&self.path) => Err(Error::failed("there is no such store").into()),
             outcome => outcome,
         }
     }
 
-    fn open(&self, options: Options, path: &Path) -> Result<Db> {
+    fn opening<T>(&self, open: impl FnOnce() -> nvstore::Result<T>) -> Result<T> {
         let _working = self.working("opening");
-        options.open(path).map_err(|error| match error {
+        open().map_err(|error| match error {
             nvstore::Error::Locked if self.wait.is_zero() => {
                 Error::failed(format_args!("{error}; --wait SECONDS waits for it")).into()
             }
