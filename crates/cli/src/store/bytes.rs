@@ -31,8 +31,7 @@ impl Notation {
     /// binary data, such as a small integer, which would take six bytes each in JSON.
     pub fn text(self, bytes: &[u8]) -> Option<&str> {
         let is_binary = |byte: u8| (byte < b' ') & !matches!(byte, b'\t' | b'\n' | b'\r');
-        // No early exit, so that the loop is vectorised.
-        let is_text = !self.hex && !bytes.iter().fold(false, |seen, &byte| seen | is_binary(byte));
+        let is_text = !self.hex && !has_any(bytes, is_binary);
         is_text.then(|| str::from_utf8(bytes).ok()).flatten()
     }
 
@@ -49,7 +48,10 @@ impl Notation {
     pub fn write_json(self, out: &mut impl Write, key: &[u8], value: &[u8]) -> io::Result<()> {
         for (name, bytes) in [(&b"\"key"[..], key), (b",\"value", value)] {
             out.write_all(name)?;
-            if let Some(text) = self.text(bytes) {
+            // Most text needs no escape, which the serializer would find out a byte at a time.
+            if !self.hex && !has_any(bytes, is_escaped) && is_utf8(bytes) {
+                [b"\":\"", bytes, b"\""].into_iter().try_for_each(|part| out.write_all(part))?;
+            } else if let Some(text) = self.text(bytes) {
                 out.write_all(b"\":")?;
                 serde_json::to_writer(&mut *out, text)?;
             } else {
@@ -59,6 +61,25 @@ impl Notation {
             }
         }
         Ok(())
+    }
+}
+
+/// Whether a JSON string cannot hold the byte as it is.
+fn is_escaped(byte: u8) -> bool {
+    (byte < b' ') | (byte == b'"') | (byte == b'\\')
+}
+
+fn is_utf8(bytes: &[u8]) -> bool {
+    bytes.is_ascii() || str::from_utf8(bytes).is_ok()
+}
+
+fn has_any(bytes: &[u8], is_sought: impl Fn(u8) -> bool) -> bool {
+    // Pieces of a fixed length with no early exit, so that each is one vector operation. The last
+    // overlaps the one before.
+    let is_in = |piece: &[u8]| piece.iter().fold(false, |seen, &byte| seen | is_sought(byte));
+    match bytes.last_chunk::<16>() {
+        Some(last) => bytes.as_chunks::<16>().0.iter().any(|piece| is_in(piece)) || is_in(last),
+        None => is_in(bytes),
     }
 }
 
@@ -79,4 +100,28 @@ pub fn check_sizes(key: &[u8], value: &[u8]) -> nvstore::Result<()> {
         let (what, size, limit) = (excess.0, excess.1.len() as u64, excess.2 as u64);
         Err(nvstore::Error::TooLarge { what, size, limit })
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_byte_at_any_place_survives_as_json() {
+        for (len, at) in [(1, 0), (15, 14), (16, 0), (40, 17), (40, 39)] {
+            for byte in 0..=u8::MAX {
+                let (mut value, mut line) = (vec![b'a'; len], b"{".to_vec());
+                value[at] = byte;
+                Notation::default().write_json(&mut line, "é".as_bytes(), &value).unwrap();
+                line.push(b'}');
+                let expected = match byte {
+                    b' '..0x80 | b'\t' | b'\n' | b'\r' => {
+                        serde_json::json!({"key": "é", "value": str::from_utf8(&value).unwrap()})
+                    }
+                    _ => serde_json::json!({"key": "é", "value_hex": const_hex::encode(&value)}),
+                };
+                assert_eq!(str::from_utf8(&line).unwrap(), expected.to_string());
+            }
+        }
+    }
 }
