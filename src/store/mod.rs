@@ -2,6 +2,7 @@
 //!
 //! A call on one key locks that key's partition. Anything wider locks all of them, in order.
 
+mod backlog;
 mod directory;
 mod generation;
 mod intent;
@@ -24,6 +25,7 @@ pub use writer::Writer;
 
 use crate::iter::Source;
 use crate::{Error, Options, Result, Stats};
+use backlog::Backlog;
 use generation::Generation;
 use intent::Intent;
 use meta::{Meta, partition_of};
@@ -32,7 +34,7 @@ use nvstore_engine_core::{Config, Direction, Engine, Footprint, KeyRange, Visito
 use partition::{Exclusive, Partition, Shared};
 use pinned::Pins;
 use spanning::Spanning;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use view::View;
 use writer::Transaction;
 
@@ -47,6 +49,7 @@ pub struct Store {
     shape: Meta,
     config: Config,
     pins: Pins,
+    backlog: Arc<Backlog>,
     identity: Identity,
     is_closed: bool,
     /// Last, so that it is unlocked last.
@@ -88,6 +91,7 @@ impl Store {
             shape: meta,
             config,
             pins: Pins::default(),
+            backlog: Arc::default(),
             identity: Identity::new(),
             is_closed: false,
             directory,
@@ -159,6 +163,7 @@ impl Store {
     #[inline]
     fn before_writing(&self) -> Result<()> {
         self.identity.ensure_outside()?;
+        self.backlog.wait_for_room();
         if self.pins.has_released() {
             self.release_pins();
         }

@@ -3,11 +3,11 @@
 //! Nobody learns of a commit before it is durable: a reader that finds some waiting does their
 //! sync itself.
 
+use super::backlog::Watched;
 use super::line::{Group, Line};
 use super::spanning::Gate;
 use crate::{Error, Result};
 use nvstore_engine_core::{Engine, Pin};
-use std::collections::BTreeSet;
 use std::sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 /// Aligned so that the locks of two partitions never share a line.
@@ -22,7 +22,7 @@ pub struct Partition {
 pub struct State {
     pub engine: Box<dyn Engine>,
     /// The keys written since a backup or compaction last asked, while one runs.
-    pub watched: Option<BTreeSet<Vec<u8>>>,
+    pub watched: Option<Box<Watched>>,
     /// A commit reached some partitions and not others, so only recovery can give a whole state.
     pub is_broken: bool,
     /// The engine holds open writes of a batch across partitions. Others wait at the gate.
@@ -148,7 +148,7 @@ impl State {
     #[inline]
     pub fn writing(&mut self, key: &[u8]) -> &mut dyn Engine {
         if let Some(watched) = &mut self.watched {
-            watched.insert(key.to_vec());
+            watched.note(key);
         }
         &mut *self.engine
     }

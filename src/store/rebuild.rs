@@ -1,9 +1,11 @@
 //! Copies a live store into new files: for a backup, or to take their place.
 //!
-//! Records are copied in short batches while writers go on, and the keys that those write are
-//! noted. The noted keys are copied again until few are left, and the last of them with all
-//! partitions locked. So the copy is the store as it was at that moment.
+//! Records are copied in short batches while writers go on, and the keys that those write behind
+//! the copy are noted. The noted keys are copied again whenever they are many, then until few are
+//! left, and the last of them with all partitions locked. So the copy is the store as it was at
+//! that moment.
 
+use super::backlog::{Backlog, Copied, Notes, Watched};
 use super::generation::Generation;
 use super::meta::Meta;
 use super::partition::{Exclusive, Partition, State};
@@ -11,13 +13,18 @@ use super::{Store, lock};
 use crate::key::MARK_KEY;
 use crate::{EngineKind, Error, Footprint, Result};
 use nvstore_emulator::{Medium, Storage};
-use nvstore_engine_core::{Config, Direction, Engine, KeyRange};
-use std::collections::BTreeSet;
+use nvstore_engine_core::{Direction, Engine, KeyRange};
 use std::ops::{Bound, ControlFlow};
 
-/// Bytes copied under one lock, and in one commit.
+/// Bytes copied under one lock.
 const BATCH: usize = 128 << 10;
-const COMMIT: usize = 4 << 20;
+
+/// The most bytes in one commit of the copy, and in noted keys.
+const BUFFER: usize = 4 << 20;
+
+/// A commit is no larger a share of the copy so far. `log` makes a table of each, and on a full
+/// disk has spare room to rewrite only a small one.
+const COMMITS_PER_COPY: usize = 16;
 
 /// Rounds of copying written keys before writers are stopped for the rest.
 const CATCH_UPS: usize = 4;
@@ -92,130 +99,157 @@ impl Store {
     /// Returns a durable copy, and the locks that keep it exact.
     fn copy_into(&self, target: &Storage, meta: Meta) -> Result<(Generation, Vec<Exclusive<'_>>)> {
         self.ensure_memory_for_copy()?;
-        let watch = Watch::begin(&self.partitions)?;
+        let buffer = BUFFER.min((self.config.memory / 4) as usize).max(1);
+        let watch = Watch::begin(self, buffer)?;
         let mut copy = Generation::create(target, meta, &self.config)?;
-        let mut copiers: Vec<_> = copy
-            .engines
-            .iter_mut()
-            .map(|engine| Copier::new(&mut **engine, &self.config))
-            .collect();
-        for (partition, copier) in self.partitions.iter().zip(&mut copiers) {
-            copier.copy_all(partition)?;
+        let mut copiers: Vec<_> =
+            copy.engines.iter_mut().map(|engine| Copier::new(&mut **engine, buffer)).collect();
+        // Catching up takes half of the work at most, or fast writers could keep the copy from
+        // ever ending.
+        let mut owed = 0usize;
+        for (index, partition) in self.partitions.iter().enumerate() {
+            while let Some(copied) = copiers[index].copy_batch(partition)? {
+                owed = owed.saturating_sub(copied);
+                if owed == 0 && self.backlog.is_half_full() {
+                    owed = self.catch_up(&mut copiers)?;
+                }
+            }
+            copiers[index].sync()?;
         }
         for _ in 0..CATCH_UPS {
-            for (partition, copier) in self.partitions.iter().zip(&mut copiers) {
-                let written = take_written(&mut *partition.exclusive()?);
-                written.iter().try_for_each(|key| {
-                    copier
-                        .fetch(&*partition.read()?, key)
-                        .and_then(|is_there| copier.store(key, is_there))
-                })?;
-                copier.sync()?;
-            }
+            self.catch_up(&mut copiers)?;
         }
+        // Declared after the watch, and so unlocked before an error drops that.
         let mut locked = self.lock_all()?;
-        let mut finish = || {
-            for (state, copier) in locked.iter_mut().zip(&mut copiers) {
-                for key in state.watched.take().unwrap_or_default() {
-                    copier.fetch(state, &key).and_then(|is_there| copier.store(&key, is_there))?;
-                }
-                copier.sync()?;
+        for (state, copier) in locked.iter_mut().zip(&mut copiers) {
+            let notes = state.watched.take().map(|mut watched| watched.take_notes());
+            for key in notes.iter().flat_map(Notes::keys) {
+                copier.fetch(state, key).and_then(|is_there| copier.store(key, is_there))?;
             }
-            Ok(())
-        };
-        finish()?;
-        watch.forget();
+            copier.sync()?;
+        }
+        watch.end_under_locks();
         Ok((copy, locked))
+    }
+
+    /// Copies the noted keys again, and returns how many bytes that was.
+    fn catch_up(&self, copiers: &mut [Copier]) -> Result<usize> {
+        let mut bytes = 0;
+        for (partition, copier) in self.partitions.iter().zip(copiers) {
+            let notes = partition.exclusive()?.watched.as_mut().map(|watched| watched.take_notes());
+            for key in notes.iter().flat_map(Notes::keys) {
+                let is_there = copier.fetch(&*partition.read()?, key)?;
+                bytes += copier.store(key, is_there)?;
+            }
+            copier.sync()?;
+        }
+        Ok(bytes)
     }
 }
 
-fn take_written(state: &mut State) -> BTreeSet<Vec<u8>> {
-    state.watched.replace(BTreeSet::new()).unwrap_or_default()
+/// Has partitions note the keys written to them, until it is dropped.
+struct Watch<'a> {
+    partitions: &'a [Partition],
+    backlog: &'a Backlog,
 }
 
-/// Has partitions note the keys written to them, until it is dropped.
-struct Watch<'a>(&'a [Partition]);
-
 impl<'a> Watch<'a> {
-    fn begin(partitions: &'a [Partition]) -> Result<Self> {
-        let watch = Self(partitions);
-        for partition in partitions {
-            take_written(&mut *partition.exclusive()?);
+    fn begin(store: &'a Store, limit: usize) -> Result<Self> {
+        let watch = Self { partitions: &store.partitions, backlog: &store.backlog };
+        store.backlog.set_limit(limit);
+        for partition in &store.partitions {
+            partition.exclusive()?.watched = Some(Box::new(Watched::new(&store.backlog)));
         }
         Ok(watch)
     }
 
     /// For a caller that holds the locks, and has stopped the noting itself.
-    fn forget(self) {
-        std::mem::forget(self);
+    fn end_under_locks(mut self) {
+        self.partitions = &[];
     }
 }
 
 impl Drop for Watch<'_> {
     fn drop(&mut self) {
-        self.0.iter().flat_map(Partition::exclusive).for_each(|mut state| state.watched = None);
+        let states = self.partitions.iter().flat_map(Partition::exclusive);
+        states.for_each(|mut state| state.watched = None);
+        self.backlog.set_limit(0);
     }
 }
 
 /// Writes one partition's copy.
 struct Copier<'a> {
     engine: &'a mut dyn Engine,
+    /// Where the next batch starts, or `None` after the last.
+    next: Option<Bound<Vec<u8>>>,
+    synced: usize,
     unsynced: usize,
-    commit_size: usize,
+    largest_commit: usize,
     value: Vec<u8>,
 }
 
 impl<'a> Copier<'a> {
-    fn new(engine: &'a mut dyn Engine, config: &Config) -> Self {
-        let commit_size = COMMIT.min((config.memory / 4) as usize);
-        Self { engine, unsynced: 0, commit_size, value: Vec::new() }
+    fn new(engine: &'a mut dyn Engine, largest_commit: usize) -> Self {
+        let next = Some(Bound::Unbounded);
+        Self { engine, next, synced: 0, unsynced: 0, largest_commit, value: Vec::new() }
     }
 
-    fn copy_all(&mut self, partition: &Partition) -> Result<()> {
-        let mut resume: Option<Vec<u8>> = None;
-        loop {
-            let (after, mut copied, mut outcome) = (resume.take(), 0, Ok(()));
-            let low = after.as_deref().map_or(Bound::Unbounded, Bound::Excluded);
-            // A copy starts its own count of commits across partitions.
-            let rest = KeyRange { low, high: Bound::Excluded(MARK_KEY) };
-            partition.read()?.engine.scan(rest, Direction::Forward, &mut |key, value| {
-                outcome = self.engine.put(key, value);
-                copied += key.len() + value.len() + 32;
-                if outcome.is_ok() && copied < BATCH.min(self.commit_size) {
-                    return ControlFlow::Continue(());
-                }
-                resume = Some(key.to_vec());
-                ControlFlow::Break(())
-            })?;
-            outcome.and_then(|()| self.wrote(copied))?;
-            if resume.is_none() {
-                return self.sync();
+    /// Returns the bytes that it copied, or `None` if the last batch has been copied already.
+    fn copy_batch(&mut self, partition: &Partition) -> Result<Option<usize>> {
+        let Some(low) = self.next.take() else { return Ok(None) };
+        let (mut last, mut copied, mut outcome) = (None, 0, Ok(()));
+        // A copy starts its own count of commits across partitions.
+        let rest =
+            KeyRange { low: low.as_ref().map(Vec::as_slice), high: Bound::Excluded(MARK_KEY) };
+        let source = partition.read()?;
+        source.engine.scan(rest, Direction::Forward, &mut |key, value| {
+            outcome = self.engine.put(key, value);
+            copied += cost(key, value);
+            if outcome.is_ok() && copied < BATCH.min(self.largest_commit) {
+                return ControlFlow::Continue(());
             }
+            last = Some(key.to_vec());
+            ControlFlow::Break(())
+        })?;
+        if let Some(watched) = &source.watched {
+            watched.advance(last.clone().map_or(Copied::All, Copied::Through));
         }
+        drop(source);
+        self.next = last.map(Bound::Excluded);
+        outcome.and_then(|()| self.wrote(copied)).map(Some)
     }
 
     fn fetch(&mut self, source: &State, key: &[u8]) -> Result<bool> {
         source.engine.get(key, &mut self.value)
     }
 
-    /// Stores what was last fetched.
-    fn store(&mut self, key: &[u8], is_there: bool) -> Result<()> {
+    /// Stores what was last fetched, and returns its bytes.
+    fn store(&mut self, key: &[u8], is_there: bool) -> Result<usize> {
         if is_there {
             self.engine.put(key, &self.value)?;
         } else {
+            self.value.clear();
             self.engine.delete(key)?;
         }
-        self.wrote(key.len() + self.value.len())
+        self.wrote(cost(key, &self.value))
     }
 
-    fn wrote(&mut self, bytes: usize) -> Result<()> {
+    fn wrote(&mut self, bytes: usize) -> Result<usize> {
         self.unsynced += bytes;
-        if self.unsynced < self.commit_size { Ok(()) } else { self.sync() }
+        if self.unsynced >= (self.synced / COMMITS_PER_COPY).max(BATCH).min(self.largest_commit) {
+            self.sync()?;
+        }
+        Ok(bytes)
     }
 
     fn sync(&mut self) -> Result<()> {
-        self.unsynced = 0;
+        self.synced = self.synced.saturating_add(std::mem::take(&mut self.unsynced));
         self.engine.commit()?;
         self.engine.sync()
     }
+}
+
+/// About the bytes that a record takes in a transaction.
+fn cost(key: &[u8], value: &[u8]) -> usize {
+    key.len() + value.len() + 32
 }
