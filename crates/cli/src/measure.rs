@@ -15,14 +15,17 @@ const STEADY: Duration = Duration::from_millis(20);
 /// How many times a quicker one is repeated, each after more work and another kill.
 const RECOVERIES: u32 = 11;
 
+/// Fewer will do when every kill comes at the same distance from a checkpoint.
+const PLACED_RECOVERIES: u32 = 5;
+
 #[derive(Default, Serialize)]
 pub struct Measurement {
     #[serde(flatten)]
     row: Row,
     peak_rss_bytes: Option<u64>,
-    /// The median of all recoveries.
-    recovery_ms: f64,
-    first_recovery_ms: f64,
+    /// The median of all recoveries, if the cell asked for any.
+    recovery_ms: Option<f64>,
+    first_recovery_ms: Option<f64>,
     recoveries: usize,
 }
 
@@ -42,6 +45,7 @@ pub fn measure(
     let show = |phase, percent| match phase {
         Phase::Loading => progress.show("loading", percent),
         Phase::Counting => progress.show("counting", percent),
+        Phase::Sampling => progress.show("sampling", percent),
         Phase::Timing => progress.show("timing", percent),
         Phase::Verifying => progress.show("verifying", percent),
         Phase::Resuming => {}
@@ -50,20 +54,29 @@ pub fn measure(
     let Ran { row, peak_rss_bytes } = job(Task::Run).delegate(show)?;
 
     let mut times: Vec<Duration> = Vec::new();
-    for resumes in 0..RECOVERIES {
-        progress.show("recovering", (resumes * 100 / RECOVERIES) as u8);
-        let is_last = resumes + 1 == RECOVERIES;
-        let task = Task::Recover { resumes, verify: resumes == 0 || is_last, resume: !is_last };
-        times.push(job(task).delegate(show).map_err(|error| error.during("recovery"))?);
-        if times[0] >= STEADY {
+    // Only a resume puts the store at a known distance from its checkpoint.
+    let untimed = u32::from(cell.since_checkpoint.is_some());
+    let rounds = match cell.since_checkpoint {
+        _ if !cell.recovery => 0,
+        Some(_) => untimed + PLACED_RECOVERIES,
+        None => RECOVERIES,
+    };
+    for resumes in 0..rounds {
+        progress.show("recovering", (resumes * 100 / rounds) as u8);
+        let is_last = resumes + 1 == rounds;
+        let verify = resumes == untimed || is_last;
+        let task = Task::Recover { resumes, verify, resume: !is_last };
+        let time: Duration = job(task).delegate(show).map_err(|error| error.during("recovery"))?;
+        times.extend((resumes >= untimed).then_some(time));
+        if times.first().is_some_and(|first| *first >= STEADY) {
             break;
         }
     }
     folder.close().map_err(|cause| Error::cannot("remove scratch files", cause))?;
 
-    let milliseconds = |time: Duration| time.as_nanos() as f64 / 1e6;
-    let first_recovery_ms = milliseconds(times[0]);
+    let milliseconds = |time: &Duration| time.as_nanos() as f64 / 1e6;
+    let first_recovery_ms = times.first().map(milliseconds);
     times.sort();
-    let recovery_ms = milliseconds(times[times.len() / 2]);
+    let recovery_ms = times.get(times.len() / 2).map(milliseconds);
     Ok(Measurement { row, peak_rss_bytes, recovery_ms, first_recovery_ms, recoveries: times.len() })
 }

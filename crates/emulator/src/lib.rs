@@ -15,6 +15,7 @@ mod medium;
 mod model;
 mod os;
 mod region;
+mod sampling;
 pub mod sim;
 mod storage;
 mod view;
@@ -29,6 +30,7 @@ pub use model::{
 };
 pub use os::{Room, available_memory, room};
 pub use region::Region;
+pub use sampling::{Stack, sample_stacks};
 pub use storage::{Access, Storage};
 pub use words::Words;
 

@@ -137,3 +137,16 @@ fn a_broken_profile_is_refused_by_the_name_of_its_field() {
     assert!(refusal(Profile { cache_ways: 3, ..small_cache() }).starts_with("cache_ways"));
     assert!(Profile::named("fast", 1.0).unwrap_err().to_string().contains("optane"));
 }
+
+#[test]
+fn wear_is_the_most_stores_to_one_line_since_tracking_began() {
+    let (storage, probe) = probed(&small_cache(), Hierarchy::NvmOnly);
+    let mut file = storage.create_file("file").unwrap();
+    file.write(0, &[1; 1 << 16]).unwrap();
+    assert_eq!(probe.hottest_line_writes(), None);
+    probe.track_wear();
+    for (offset, len, hottest) in [(0, 20_000, 1), (20_032, 40_000, 1), (19_990, 1, 2), (0, 1, 2)] {
+        file.write(offset, &vec![2; len]).unwrap();
+        assert_eq!(probe.hottest_line_writes(), Some(hottest));
+    }
+}

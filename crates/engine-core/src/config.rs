@@ -28,6 +28,9 @@ pub struct Config {
     pub memtable_size: u64,
     /// Bytes of log below which `inp` does not checkpoint.
     pub checkpoint_after: u64,
+    /// Whether the log is cut as it grows. If not, it is cut only by
+    /// [`Engine::checkpoint`](crate::Engine::checkpoint) and when space is short.
+    pub auto_checkpoint: bool,
 }
 
 impl Default for Config {
@@ -44,6 +47,7 @@ impl Default for Config {
             log_size: 256 << 10,
             memtable_size: 32 << 20,
             checkpoint_after: 1 << 20,
+            auto_checkpoint: true,
         }
     }
 }

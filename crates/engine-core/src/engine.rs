@@ -98,6 +98,12 @@ pub trait Engine: Send + Sync {
         Ok(())
     }
 
+    /// Leaves recovery no log to replay, by a checkpoint or a flush of the MemTable. An engine
+    /// whose every sync does that needs nothing here. Everything has been synced when this is called.
+    fn checkpoint(&mut self) -> Result<()> {
+        Ok(())
+    }
+
     /// Verifies every checksum and invariant, and that each block of storage has exactly one
     /// owner. Everything has been synced when this is called.
     fn check(&self) -> Result<()> {

@@ -88,7 +88,13 @@ impl InPlace {
         if self.next_checkpoint.is_none() && !self.is_checkpoint_due() {
             return Ok(());
         }
-        let outcome = self.advance_checkpoint(all_at_once || self.journal.is_short_of_space());
+        let outcome = self.advance_or_abandon(all_at_once || self.journal.is_short_of_space());
+        // The commit is durable whether or not there was room for a checkpoint.
+        outcome.or_else(|error| if matches!(error, Error::Full) { Ok(()) } else { Err(error) })
+    }
+
+    fn advance_or_abandon(&mut self, all_at_once: bool) -> Result<()> {
+        let outcome = self.advance_checkpoint(all_at_once);
         if outcome.is_err() {
             let abandoned = self.next_checkpoint.take();
             abandoned.iter().for_each(|writer| self.journal.discard(writer.data.id));
@@ -99,8 +105,7 @@ impl InPlace {
                 retry_at_live: self.table.pool.usage().table / 4 * 3,
             });
         }
-        // The commit is durable whether or not there was room for a checkpoint.
-        outcome.or_else(|error| if matches!(error, Error::Full) { Ok(()) } else { Err(error) })
+        outcome
     }
 
     /// A checkpoint pays when the files hold much more than the table: a log of inserts alone is
@@ -112,6 +117,7 @@ impl InPlace {
         let is_pressed = self.journal.is_short_of_space() || stored > self.config.max_size / 4 * 3;
         let slack = match is_pressed {
             true => live / 8 + self.config.log_size as u64 / 64,
+            false if !self.config.auto_checkpoint => return false,
             false => (live / 2).max(self.config.checkpoint_after),
         };
         let may_retry =
@@ -229,6 +235,15 @@ impl Engine for InPlace {
         self.table.sync()?;
         self.hold_room_for_deletes();
         if was_idle { Ok(()) } else { self.maintain(false) }
+    }
+
+    fn checkpoint(&mut self) -> Result<()> {
+        self.journal.ensure_writable()?;
+        // One that was begun earlier leaves the log since then, for a second.
+        while self.next_checkpoint.is_some() || self.journal.log_bytes() > 0 {
+            self.advance_or_abandon(true)?;
+        }
+        Ok(())
     }
 
     fn check(&self) -> Result<()> {

@@ -62,6 +62,23 @@ pub struct Cell {
     pub threads: u32,
     /// Chooses the operations.
     pub seed: u64,
+    /// Whether to find the [`TimeSplit`](crate::TimeSplit), which takes a pass of its own.
+    #[serde(default)]
+    pub time_split: bool,
+    /// Whether to find the line with the most stores. Beside a delay that takes a pass of its own.
+    #[serde(default)]
+    pub wear: bool,
+    /// Whether the store is to be killed, and its recovery timed.
+    #[serde(default = "yes")]
+    pub recovery: bool,
+    /// The writing transactions, in all partitions together, between the last checkpoint and each
+    /// kill. With `None` the engine is killed wherever the workload has left it.
+    #[serde(default)]
+    pub since_checkpoint: Option<u64>,
+}
+
+fn yes() -> bool {
+    true
 }
 
 impl Cell {
@@ -77,6 +94,10 @@ impl Cell {
             ops,
             threads: 1,
             seed: 1,
+            time_split: false,
+            wear: false,
+            recovery: true,
+            since_checkpoint: None,
         }
     }
 
@@ -86,6 +107,7 @@ impl Cell {
         ensure_within("records", self.records, 1..=u32::MAX.into())?;
         ensure_within("ops", self.ops, 1..=u32::MAX.into())?;
         ensure_within("group-commit", self.group_commit, 1..=1 << 20)?;
+        ensure_within("since-checkpoint", self.since_checkpoint.unwrap_or(0), 0..=u32::MAX.into())?;
         if self.records < self.threads.into() {
             let Self { records, threads, .. } = self;
             let cause = format!("{threads} threads cannot share {records} records");

@@ -11,6 +11,8 @@ pub enum Phase {
     Loading,
     /// Playing the operations for their counts alone.
     Counting,
+    /// Playing the operations for samples of their stacks.
+    Sampling,
     /// Playing the operations against the clock.
     Timing,
     /// Comparing the store with what the operations imply.

@@ -1,9 +1,9 @@
 //! One engine instance under the driver, and the threads that drive several.
 
 use crate::control::Meter;
-use crate::{Cell, Contents, Control, GroupCommit, Phase, Result, Script, Share, Timing};
+use crate::{Contents, Control, GroupCommit, Phase, Result, Script, Share, Timing};
 use nvstore_emulator::{Access, Probe, Storage};
-use nvstore_engine_core::{Engine, EngineSpec, Footprint};
+use nvstore_engine_core::{Config, Engine, EngineSpec, Footprint};
 use std::path::{Path, PathBuf};
 use std::{panic, thread};
 
@@ -22,12 +22,17 @@ impl Partition {
         directory.join(format!("partition-{}", share.index))
     }
 
-    pub fn open(spec: &EngineSpec, cell: &Cell, path: &Path, probe: Option<Probe>) -> Result<Self> {
+    pub fn open(
+        spec: &EngineSpec,
+        config: &Config,
+        path: &Path,
+        probe: Option<Probe>,
+    ) -> Result<Self> {
         let mut storage = Storage::open(path, Access::ReadWrite)?;
         if let Some(probe) = probe {
             storage = storage.with_probe(probe);
         }
-        let engine = (spec.open)(&storage, &cell.config)?;
+        let engine = (spec.open)(&storage, config)?;
         Ok(Self { engine, peak: Footprint::default(), scans: spec.capabilities.scans })
     }
 

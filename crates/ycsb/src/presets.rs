@@ -56,6 +56,15 @@ impl Workload {
     pub const NAMES: [&str; 10] =
         ["read-only", "read-heavy", "balanced", "write-heavy", "a", "b", "c", "d", "e", "f"];
 
+    /// Those of the paper's mixes, from the fewest updates to the most.
+    pub const PAPER_NAMES: [&str; 4] = ["read-only", "read-heavy", "balanced", "write-heavy"];
+
+    /// The paper's mixes as it ran them: an update rewrites the whole tuple.
+    pub fn paper(skew: Skew) -> [Self; 4] {
+        let preset = |name| Self::named(name, skew).expect("the paper's mixes are presets");
+        Self::PAPER_NAMES.map(|name| Self { updates: Updates::WholeTuple, ..preset(name) })
+    }
+
     /// A preset. `skew` applies to the paper's four; YCSB's have their own distributions.
     pub fn named(name: &str, skew: Skew) -> Result<Self> {
         let none = Mix::default();

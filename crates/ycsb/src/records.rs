@@ -110,7 +110,7 @@ impl Values {
     }
 
     #[inline]
-    fn length(&self, record: RecordId, field: u8) -> usize {
+    pub fn length(&self, record: RecordId, field: u8) -> usize {
         let uniform = || (identity(record, field) >> 11) as f64 / (1u64 << 53) as f64;
         self.lengths.pick(uniform) as usize
     }

@@ -4,12 +4,15 @@
 //! the engine was stopped. Reopening the same files again would time a store that has already
 //! recovered. So a recovered store can *resume*: play a little more of the workload, to be stopped
 //! and recovered afresh.
+//!
+//! With [`Cell::since_checkpoint`], resuming is a checkpoint and then exactly that many writes,
+//! while the engine makes no checkpoint of its own. Only the recoveries after a resume count then.
 
 use crate::control::Meter;
 use crate::partition::{Partition, in_parallel, verify_all};
 use crate::script::missing;
-use crate::{Cell, Contents, Control, Phase, RecordId, Result, Script, Share};
-use nvstore_engine_core::EngineSpec;
+use crate::{Cell, Contents, Control, Mix, Phase, RecordId, Result, Script, Share, Workload};
+use nvstore_engine_core::{Config, EngineSpec};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
@@ -33,9 +36,11 @@ pub fn recover<'a>(
     resumes: u32,
 ) -> Result<Recovered<'a>> {
     cell.validate()?;
+    let auto_checkpoint = cell.config.auto_checkpoint && cell.since_checkpoint.is_none();
+    let config = &Config { auto_checkpoint, ..cell.config.clone() };
     let start = Instant::now();
     let partitions = in_parallel(cell.shares(), |share| {
-        let partition = Partition::open(engine, cell, &Partition::path(directory, share), None)?;
+        let partition = Partition::open(engine, config, &Partition::path(directory, share), None)?;
         let (record, mut key) = (RecordId(share.index), Vec::new());
         cell.workload.schema.key(record, &mut key);
         let found = partition.engine.get(&key, &mut Vec::new())?;
@@ -67,6 +72,9 @@ impl Recovered<'_> {
         let meter = Meter::start(control, Phase::Resuming, sequel_ops(cell));
         let each = cell.shares().zip(&mut self.partitions).zip(&mut self.models);
         in_parallel(each, |((share, partition), contents)| {
+            if cell.since_checkpoint.is_some() {
+                partition.engine.checkpoint()?;
+            }
             partition.play(&sequel(cell, share, contents, round)?, cell.group_commit, &meter)
         })?;
         self.resumes += 1;
@@ -76,10 +84,16 @@ impl Recovered<'_> {
 
 /// Few beside the run, so that a long log barely grows, and the same for all large runs.
 fn sequel_ops(cell: &Cell) -> u64 {
-    cell.ops.div_ceil(32).min(1000 * u64::from(cell.threads))
+    cell.since_checkpoint.unwrap_or(cell.ops.div_ceil(32).min(1000 * u64::from(cell.threads)))
 }
 
 fn sequel(cell: &Cell, share: Share, contents: &mut Contents, round: u32) -> Result<Script> {
     let seed = !cell.seed.wrapping_add(round.into());
-    contents.generate(&cell.workload, share.of(sequel_ops(cell)), seed)
+    let writes = Mix { read: 0.0, scan: 0.0, ..cell.workload.mix };
+    let mix = match cell.since_checkpoint {
+        None => cell.workload.mix,
+        Some(_) if writes == Mix::default() => Mix { update: 1.0, ..writes },
+        Some(_) => writes,
+    };
+    contents.generate(&Workload { mix, ..cell.workload.clone() }, share.of(sequel_ops(cell)), seed)
 }

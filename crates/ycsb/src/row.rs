@@ -1,6 +1,6 @@
 //! The figures of one run.
 
-use crate::{Cell, Kind, Timing};
+use crate::{Cell, Kind, TimeSplit, Timing};
 use nvstore_emulator::Counts;
 use nvstore_engine_core::Footprint;
 use serde::{Deserialize, Serialize};
@@ -42,6 +42,15 @@ pub struct Row {
     pub other_bytes: u64,
     /// The keys and values that the store held at the end.
     pub payload_bytes: u64,
+    /// The bytes that the operations asked to write: new keys, and new values or fields.
+    pub written_payload_bytes: u64,
+    /// The bytes that the device wrote for each of those, if there were any.
+    pub write_amplification: Option<f64>,
+    /// The most stores to one line, if the cell asked for wear.
+    pub hottest_line_writes: Option<u64>,
+    /// Where the time went, if the cell asked.
+    #[serde(flatten)]
+    pub time_split: TimeSplit,
 }
 
 impl Row {
@@ -51,7 +60,9 @@ impl Row {
         counts: Counts,
         peak: Footprint,
         payload_bytes: u64,
+        written_payload_bytes: u64,
     ) -> Self {
+        let device_bytes = counts.device_writes * cell.device.model.internal_line_bytes as u64;
         let latencies = timing.latencies(&Kind::ALL);
         Self {
             ops_per_sec: timing.ops_per_sec(),
@@ -71,6 +82,10 @@ impl Row {
             checkpoint_bytes: peak.checkpoint,
             other_bytes: peak.other,
             payload_bytes,
+            written_payload_bytes,
+            write_amplification: (written_payload_bytes > 0)
+                .then(|| device_bytes as f64 / written_payload_bytes as f64),
+            ..Self::default()
         }
     }
 }

@@ -80,8 +80,23 @@ impl Script {
         &self.ops
     }
 
-    pub(crate) fn writes(&self) -> bool {
-        self.ops.iter().any(|op| !matches!(op, Op::Read(_) | Op::Scan(..)))
+    /// The bytes that the operations ask to write: new keys, and new values or fields.
+    pub(crate) fn written_bytes(&self) -> u64 {
+        let (values, mut key) = (Values::new(&self.schema), Vec::new());
+        let fields = || (0..self.schema.fields).map(|field| field as u8);
+        let tuple = |record| fields().map(|field| values.length(record, field)).sum::<usize>();
+        let written = |op: &Op| match (*op, self.updates) {
+            (Op::Read(_) | Op::Scan(..), _) => 0,
+            (Op::Insert(record), _) => {
+                self.schema.key(record, &mut key);
+                key.len() + tuple(record)
+            }
+            (_, Updates::WholeTuple) => tuple(op.record()),
+            (Op::Update(record, field, _) | Op::ReadModifyWrite(record, field, _), _) => {
+                values.length(record, field)
+            }
+        };
+        self.ops.iter().map(written).map(|bytes| bytes as u64).sum()
     }
 }
 

@@ -42,6 +42,7 @@ pub struct ConfigFields {
     log_size: usize,
     memtable_size: u64,
     checkpoint_after: u64,
+    auto_checkpoint: bool,
 }
 
 fn write_protocol<S: Serializer>(protocol: &Protocol, out: S) -> Result<S::Ok, S::Error> {

@@ -58,6 +58,18 @@ pub struct Args {
     /// Chooses the operations
     #[arg(long, value_name = "N", default_value_t = 1)]
     seed: u64,
+    /// Split the time into storage, recovery, index and other, in a pass of its own
+    #[arg(long)]
+    time_split: bool,
+    /// Find the most stores to one line
+    #[arg(long)]
+    wear: bool,
+    /// Time recovery after exactly this many writes since a checkpoint
+    #[arg(long, value_name = "N")]
+    since_checkpoint: Option<u64>,
+    /// Do not time recovery
+    #[arg(long, conflicts_with = "since_checkpoint")]
+    no_recovery: bool,
     /// Where to put a scratch folder [default: /dev/shm if it has room, else the temporary one]
     #[arg(long)]
     pub dir: Option<PathBuf>,
@@ -94,6 +106,10 @@ impl Args {
             group_commit: self.group_commit,
             threads: self.threads,
             seed: self.seed,
+            time_split: self.time_split,
+            wear: self.wear,
+            recovery: !self.no_recovery,
+            since_checkpoint: self.since_checkpoint,
             ..cell
         }
     }

@@ -48,6 +48,7 @@ pub fn row(
         "hierarchy": hierarchy_name(cell.hierarchy),
         "commit": engine.capabilities.protocols.then(|| cell.config.protocol.name()),
         "group_commit": cell.group_commit,
+        "since_checkpoint": cell.since_checkpoint,
         "memory_bytes": memory_bytes(cell),
         "driver_bytes": cell.driver_bytes(),
         "medium": medium.to_string(),
@@ -92,6 +93,7 @@ fn memory_bytes(cell: &Cell) -> u64 {
 
 pub fn columns() -> Vec<Column> {
     let micros = |nanos| figure(nanos / 1000.0);
+    let percent = |share| count(share * 100.0);
     vec![
         Column::text("engine", "engine"),
         Column::text("workload", "workload"),
@@ -108,6 +110,11 @@ pub fn columns() -> Vec<Column> {
         Column::number("footprint\nMiB", "footprint_bytes", mebibytes),
         Column::number("RSS\nMiB", "peak_rss_bytes", mebibytes),
         Column::number("recovery\nms", "recovery_ms", figure),
+        Column::number("hottest\nline", "hottest_line_writes", count),
+        Column::number("storage\n%", "storage_share", percent),
+        Column::number("recovery\n%", "recovery_share", percent),
+        Column::number("index\n%", "index_share", percent),
+        Column::number("other\n%", "other_share", percent),
         Column::text("note", "note"),
         Column::text("skipped", "skipped"),
     ]

@@ -2,6 +2,7 @@
 
 use super::Profile;
 use super::cache::{Cache, Lookup};
+use super::wear::Wear;
 use crate::LINE;
 use std::ops::{Add, Range, Sub};
 
@@ -75,6 +76,7 @@ const IN_DRAM: u64 = 1 << 62;
 
 pub struct Device {
     pub counts: Counts,
+    pub wear: Option<Wear>,
     hierarchy: Hierarchy,
     cache: Cache,
     last_load: u64,
@@ -88,6 +90,7 @@ impl Device {
     pub fn new(profile: &Profile, hierarchy: Hierarchy) -> Self {
         Self {
             counts: Counts::default(),
+            wear: None,
             hierarchy,
             cache: Cache::new(profile.cache_bytes / LINE / profile.cache_ways, profile.cache_ways),
             last_load: 0,
@@ -143,6 +146,9 @@ impl Device {
             return;
         }
         self.counts.stores += lines.end - lines.start;
+        if let Some(wear) = &mut self.wear {
+            wear.store(lines.clone());
+        }
         let [first, last] =
             [lines.start, lines.end - 1].map(|line| line >> self.internal_line_shift);
         // Once a write has gone round the buffer, every line is new and only the last ones stay.

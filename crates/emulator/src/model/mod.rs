@@ -8,6 +8,7 @@ mod calibrate;
 mod device;
 mod probe;
 mod profile;
+mod wear;
 
 pub use calibrate::{Calibration, calibrate, calibrate_host};
 pub(crate) use device::Action;

@@ -2,6 +2,7 @@
 
 use super::device::{Action, Device};
 use super::profile::Costs;
+use super::wear::Wear;
 use super::{Counts, Hierarchy, Profile};
 use crate::{LINE, Result};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -32,6 +33,16 @@ impl Probe {
     /// Everything counted so far. Subtract an earlier reading to get one phase.
     pub fn counts(&self) -> Counts {
         self.state().device.counts
+    }
+
+    /// Counts the stores to each line from now on, which slows every store.
+    pub fn track_wear(&self) {
+        self.state().device.wear = Some(Wear::default());
+    }
+
+    /// The most stores to one line since [`Probe::track_wear`], if that was called.
+    pub fn hottest_line_writes(&self) -> Option<u64> {
+        self.state().device.wear.as_ref().map(|wear| wear.hottest.into())
     }
 
     pub(crate) fn tap_persistent(&self) -> Tap {

@@ -32,7 +32,9 @@ impl OsFile {
             _ => {
                 let (flags, len) = (rustix::fs::FallocateFlags::empty(), range.end - range.start);
                 let allocate = || rustix::fs::fallocate(&self.handle, flags, range.start, len);
-                rustix::io::retry_on_intr(allocate).map_err(io::Error::from)
+                // In some kernels tmpfs undoes the whole call at any signal.
+                crate::sampling::uninterrupted(|| rustix::io::retry_on_intr(allocate))
+                    .map_err(io::Error::from)
             }
         };
         outcome.map_err(|cause| self.failed("grow", cause))

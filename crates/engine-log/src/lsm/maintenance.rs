@@ -71,7 +71,7 @@ impl Lsm {
 
     #[inline]
     fn keep_pace(&mut self, written: u64) -> Result<()> {
-        if self.memtable_is_full() {
+        if self.config.auto_checkpoint && self.memtable_is_full() {
             self.finish_flush()?;
             // A flush of these segments began before the last crash, and did not get to its end.
             let is_overdue = self.journal.log_bytes() > self.journal.segment_bytes();
@@ -124,6 +124,15 @@ impl Lsm {
 
     fn finish_flush(&mut self) -> Result<()> {
         self.step_flush(&mut { u64::MAX })
+    }
+
+    /// Flushes both MemTables, which empties the log.
+    pub(super) fn flush_all(&mut self) -> Result<()> {
+        self.finish_flush()?;
+        if self.journal.log_bytes() > 0 {
+            self.freeze().and_then(|()| self.finish_flush())?;
+        }
+        Ok(())
     }
 
     /// Spends some of `budget` on the most pressing work. Returns `false` if there is none.
@@ -227,13 +236,7 @@ impl Lsm {
     fn reclaim(&mut self) -> Result<()> {
         (self.pacing.is_starved, self.pacing.is_reclaimed) = (false, true);
         self.abandon_compaction();
-        self.tolerating_full(|lsm| {
-            lsm.finish_flush()?;
-            if lsm.journal.log_bytes() > 0 {
-                lsm.freeze().and_then(|()| lsm.finish_flush())?;
-            }
-            Ok(())
-        })?;
+        self.tolerating_full(Self::flush_all)?;
         self.tolerating_full(|lsm| {
             while let Some(plan) = lsm.policy.frugal(&lsm.contents.levels) {
                 lsm.start(plan)?;

@@ -191,6 +191,11 @@ impl Engine for Lsm {
         self.contents.scan(Some(&self.contents.cache), range, direction, visit)
     }
 
+    fn checkpoint(&mut self) -> Result<()> {
+        self.journal.ensure_writable()?;
+        self.flush_all()
+    }
+
     fn check(&self) -> Result<()> {
         self.journal.check()?;
         self.contents.memtables().try_for_each(MemTable::check)?;

@@ -113,3 +113,46 @@ fn progress_is_reported_until_the_run_is_cancelled() {
     let expected = [Phase::Loading, Phase::Counting].map(|phase| [(phase, 0), (phase, 100)]);
     assert_eq!(*seen.lock().unwrap(), expected.concat());
 }
+
+#[test]
+fn wear_compares_the_device_with_what_was_asked() {
+    let mut cell = Cell { wear: true, ..cell("balanced") };
+    cell.workload.mix = Mix { update: 1.0, ..Mix::default() };
+    for (updates, asked) in [(Updates::OneField, 100), (Updates::WholeTuple, 1000)] {
+        cell.workload.updates = updates;
+        let row = row(journal::<SOUND>(), &cell).unwrap();
+        assert_eq!(row.written_payload_bytes, 300 * asked);
+        // It appends 1,016 bytes for each, in two writes, so a line can be stored three times.
+        let written = row.write_amplification.unwrap() * asked as f64;
+        assert!((written - 1016.0).abs() < 64.0 / 300.0, "{written}");
+        assert_eq!(row.hottest_line_writes, Some(3));
+    }
+    let reads = row(journal::<SOUND>(), &self::cell("read-only")).unwrap();
+    assert_eq!((reads.write_amplification, reads.hottest_line_writes), (None, None));
+}
+
+#[test]
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+fn the_probes_delay_is_split_by_who_caused_it() {
+    let split = |profile: Profile| {
+        let device = Device::emulated("slow", 0.0, |_| profile.clone());
+        let cell = Cell { time_split: true, group_commit: 1, device, ..cell("write-heavy") };
+        let directory = TempDir::new_in("/dev/shm").unwrap();
+        run(&journal::<SOUND>(), &cell, directory.path(), Control::default())
+            .unwrap()
+            .row
+            .time_split
+    };
+    let fast = Profile::with_latency(0.0, 1e4);
+    let syncs = split(Profile { persist_ns: 5e5, ..fast.clone() });
+    assert!(syncs.recovery_share > syncs.other_share, "{syncs:?}");
+    // Its writes are those of an outside engine.
+    let writes = split(Profile {
+        write_gb_per_sec: 0.01,
+        internal_line_bytes: 4096,
+        write_buffer_bytes: 4096,
+        ..fast
+    });
+    assert!(writes.other_share > writes.recovery_share, "{writes:?}");
+    assert_eq!((writes.storage_share, writes.index_share), (Some(0.0), Some(0.0)));
+}
