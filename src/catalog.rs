@@ -10,7 +10,7 @@ pub fn find(source: &dyn Source, name: &str) -> Result<Option<TableId>> {
     if name.is_empty() {
         return Err(Error::Invalid("a table's name cannot be empty".into()));
     }
-    Ok(number_at(source, &TableId::CATALOG.key(name.as_bytes())?)?.map(TableId::new))
+    Ok(TableId::CATALOG.with_key(name.as_bytes(), |key| number_at(source, key))?.map(TableId::new))
 }
 
 pub fn find_or_create(writer: &mut dyn Writer, name: &str) -> Result<TableId> {
@@ -19,7 +19,7 @@ pub fn find_or_create(writer: &mut dyn Writer, name: &str) -> Result<TableId> {
     }
     let last = number_at(writer, LAST_TABLE_KEY)?.unwrap_or(0);
     let number = last.checked_add(1).ok_or(Error::Full)?;
-    for key in [&*TableId::CATALOG.key(name.as_bytes())?, LAST_TABLE_KEY] {
+    for key in [&[TableId::CATALOG.prefix(), name.as_bytes()].concat()[..], LAST_TABLE_KEY] {
         writer.write(Op::Put { key, value: &number.to_le_bytes() })?;
     }
     Ok(TableId::new(number))

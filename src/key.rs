@@ -1,8 +1,8 @@
 //! Keys as engines see them: a table's number, then the user's key.
 
 use crate::{Error, Result};
-use nvstore_engine_core::{Direction, KeyRange};
-use std::ops::{Bound, Deref, RangeBounds};
+use nvstore_engine_core::{Direction, KeyRange, Scratch};
+use std::ops::{Bound, RangeBounds};
 
 /// The longest key, in bytes.
 ///
@@ -64,21 +64,30 @@ impl TableId {
         &self.bytes[..self.len.into()]
     }
 
-    /// The engine's key for a user's key in this table.
+    /// Lends `work` the engine's key for a user's key in this table.
     #[inline(always)]
-    pub fn key(&self, key: &[u8]) -> Result<FullKey> {
+    pub fn with_key<T>(&self, key: &[u8], work: impl FnOnce(&[u8]) -> Result<T>) -> Result<T> {
         let (start, len) = (usize::from(self.len), usize::from(self.len) + key.len());
-        if len <= INLINE {
-            let mut bytes = [0; INLINE];
-            bytes[..self.bytes.len()].copy_from_slice(&self.bytes);
-            bytes[start..len].copy_from_slice(key);
-            return Ok(FullKey::Inline(bytes, len));
-        }
+        let (mut inline, long);
+        work(if len <= INLINE {
+            inline = [0; INLINE];
+            inline[..self.bytes.len()].copy_from_slice(&self.bytes);
+            inline[start..len].copy_from_slice(key);
+            &inline[..len]
+        } else {
+            long = self.long_key(key)?;
+            &long
+        })
+    }
+
+    fn long_key(&self, key: &[u8]) -> Result<Scratch> {
         if key.len() > MAX_KEY {
             let (size, limit) = (key.len() as u64, MAX_KEY as u64);
             return Err(Error::TooLarge { what: "a key", size, limit });
         }
-        Ok(FullKey::Heap([self.prefix(), key].concat()))
+        let mut bytes = Scratch::default();
+        [self.prefix(), key].into_iter().for_each(|part| bytes.extend_from_slice(part));
+        Ok(bytes)
     }
 
     /// The engine's keys for a range of this table.
@@ -97,23 +106,6 @@ impl TableId {
     /// The engine's keys for those of this table that start with `prefix`.
     pub fn span_with_prefix(&self, prefix: &[u8]) -> Span {
         Span::with_prefix([self.prefix(), prefix].concat())
-    }
-}
-
-pub enum FullKey {
-    Inline([u8; INLINE], usize),
-    Heap(Vec<u8>),
-}
-
-impl Deref for FullKey {
-    type Target = [u8];
-
-    #[inline]
-    fn deref(&self) -> &[u8] {
-        match self {
-            Self::Inline(bytes, len) => &bytes[..*len],
-            Self::Heap(bytes) => bytes,
-        }
     }
 }
 

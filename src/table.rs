@@ -4,7 +4,7 @@ use crate::iter::{Source, scan_from};
 use crate::key::TableId;
 use crate::store::Store;
 use crate::{Error, Iter, ReadTx, Result, Tx, WriteTx};
-use nvstore_engine_core::Direction;
+use nvstore_engine_core::{Direction, Engine};
 use std::fmt;
 use std::ops::RangeBounds;
 use std::sync::Arc;
@@ -76,7 +76,7 @@ impl Table {
     /// ```
     #[inline]
     pub fn get_into(&self, key: impl AsRef<[u8]>, value: &mut Vec<u8>) -> Result<bool> {
-        self.store.get(&self.id.key(key.as_ref())?, value)
+        self.id.with_key(key.as_ref(), |key| self.store.get(key, value))
     }
 
     /// Sets the key's value.
@@ -89,8 +89,8 @@ impl Table {
     /// ```
     #[inline]
     pub fn put(&self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) -> Result<()> {
-        let (key, value) = (self.id.key(key.as_ref())?, value.as_ref());
-        self.store.write_key(&key, |engine| engine.put(&key, value))
+        let value = value.as_ref();
+        self.write_key(key.as_ref(), |engine, key| engine.put(key, value))
     }
 
     /// Overwrites part of the key's value, or returns `false` if there is none. Passing the
@@ -111,8 +111,8 @@ impl Table {
         offset: usize,
         bytes: impl AsRef<[u8]>,
     ) -> Result<bool> {
-        let (key, bytes) = (self.id.key(key.as_ref())?, bytes.as_ref());
-        self.store.write_key(&key, |engine| engine.patch(&key, offset, bytes))
+        let bytes = bytes.as_ref();
+        self.write_key(key.as_ref(), |engine, key| engine.patch(key, offset, bytes))
     }
 
     /// Removes the key, and returns whether it was there.
@@ -125,8 +125,7 @@ impl Table {
     /// # Ok::<(), nvstore::Error>(())
     /// ```
     pub fn delete(&self, key: impl AsRef<[u8]>) -> Result<bool> {
-        let key = self.id.key(key.as_ref())?;
-        self.store.write_key(&key, |engine| engine.delete(&key))
+        self.write_key(key.as_ref(), |engine, key| engine.delete(key))
     }
 
     /// Sets or removes the key's value, but only if it is `expected` now. `None` is no value.
@@ -145,14 +144,13 @@ impl Table {
         expected: Option<&[u8]>,
         new: Option<&[u8]>,
     ) -> Result<Result<(), Mismatch>> {
-        let key = self.id.key(key.as_ref())?;
-        self.store.write_key(&key, |engine| {
+        self.write_key(key.as_ref(), |engine, key| {
             let mut value = Vec::new();
-            let current = engine.get(&key, &mut value)?.then_some(value);
+            let current = engine.get(key, &mut value)?.then_some(value);
             match new {
                 _ if current.as_deref() != expected => Ok(Err(Mismatch { current })),
-                Some(new) => engine.put(&key, new).map(Ok),
-                None => engine.delete(&key).map(|_| Ok(())),
+                Some(new) => engine.put(key, new).map(Ok),
+                None => engine.delete(key).map(|_| Ok(())),
             }
         })
     }
@@ -303,6 +301,15 @@ impl Table {
         work: impl FnOnce(&mut WriteTx) -> Result<T, E>,
     ) -> Result<T, E> {
         self.store.write_all(|writer| work(&mut Tx::new(writer, self)))
+    }
+
+    #[inline(always)]
+    fn write_key<T>(
+        &self,
+        key: &[u8],
+        work: impl FnOnce(&mut dyn Engine, &[u8]) -> Result<T>,
+    ) -> Result<T> {
+        self.id.with_key(key, |key| self.store.write_key(key, |engine| work(engine, key)))
     }
 }
 

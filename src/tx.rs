@@ -111,7 +111,7 @@ impl<A: Source> Tx<A> {
     /// # Ok::<(), nvstore::Error>(())
     /// ```
     pub fn get_into(&self, key: impl AsRef<[u8]>, value: &mut Vec<u8>) -> Result<bool> {
-        self.access.get(&self.table.key(key.as_ref())?, value)
+        self.table.with_key(key.as_ref(), |key| self.access.get(key, value))
     }
 
     /// Every record.
@@ -265,9 +265,8 @@ impl WriteTx<'_> {
     /// # Ok::<(), nvstore::Error>(())
     /// ```
     pub fn put(&mut self, key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) -> Result<()> {
-        self.access
-            .write(Op::Put { key: &self.table.key(key.as_ref())?, value: value.as_ref() })
-            .map(drop)
+        let value = value.as_ref();
+        self.table.with_key(key.as_ref(), |key| self.access.write(Op::Put { key, value })).map(drop)
     }
 
     /// Overwrites part of the key's value, or returns `false` if there is none.
@@ -285,11 +284,8 @@ impl WriteTx<'_> {
         offset: usize,
         bytes: impl AsRef<[u8]>,
     ) -> Result<bool> {
-        self.access.write(Op::Patch {
-            key: &self.table.key(key.as_ref())?,
-            offset,
-            bytes: bytes.as_ref(),
-        })
+        let bytes = bytes.as_ref();
+        self.table.with_key(key.as_ref(), |key| self.access.write(Op::Patch { key, offset, bytes }))
     }
 
     /// Removes the key, and returns whether it was there.
@@ -301,7 +297,7 @@ impl WriteTx<'_> {
     /// # Ok::<(), nvstore::Error>(())
     /// ```
     pub fn delete(&mut self, key: impl AsRef<[u8]>) -> Result<bool> {
-        self.access.write(Op::Delete { key: &self.table.key(key.as_ref())? })
+        self.table.with_key(key.as_ref(), |key| self.access.write(Op::Delete { key }))
     }
 
     /// Removes the records whose keys are in `range`, and returns how many.

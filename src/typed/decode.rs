@@ -5,6 +5,7 @@
 
 use super::format::{Flaw, MAX_DEPTH, Tag};
 use super::reader::{Integer, Reader};
+use serde::de::value::BorrowedStrDeserializer;
 use serde::de::{self, DeserializeOwned, DeserializeSeed, Deserializer, Visitor};
 use std::borrow::Cow;
 
@@ -173,7 +174,7 @@ impl<'de, const IS_KEY: bool> Deserializer<'de> for &mut Decoder<'de, IS_KEY> {
         }
         self.enclosed(Tag::Map, |decoder| {
             let is_related = names.is_empty() || decoder.reader.peek()? == Tag::End;
-            visitor.visit_map(Fields { decoder, names, is_related })
+            visitor.visit_map(Fields { decoder, names, expected: names.iter(), is_related })
         })
     }
 
@@ -218,6 +219,8 @@ impl<'de, const IS_KEY: bool> de::MapAccess<'de> for Decoder<'de, IS_KEY> {
 struct Fields<'a, 'de, const IS_KEY: bool> {
     decoder: &'a mut Decoder<'de, IS_KEY>,
     names: Names,
+    /// The names that come next, if the fields were stored in the order in which they are declared.
+    expected: std::slice::Iter<'static, &'static str>,
     is_related: bool,
 }
 
@@ -234,8 +237,13 @@ impl<'de, const IS_KEY: bool> de::MapAccess<'de> for Fields<'_, 'de, IS_KEY> {
                 || Flaw::new(format_args!("it has none of the fields {:?}", self.names));
             return self.is_related.then_some(None).ok_or_else(unrelated);
         }
-        ahead.expect(&[Tag::Text])?;
-        self.is_related = self.is_related || self.names.contains(&&*ahead.text()?);
+        let stored = ahead.string(Tag::Text)?;
+        // A name that is known needs no check of its encoding.
+        if let Some(name) = self.expected.next().filter(|name| name.as_bytes() == &*stored) {
+            (self.decoder.reader, self.is_related) = (ahead, true);
+            return seed.deserialize(BorrowedStrDeserializer::new(name)).map(Some);
+        }
+        self.is_related |= self.names.iter().any(|name| name.as_bytes() == &*stored);
         seed.deserialize(&mut *self.decoder).map(Some)
     }
 

@@ -47,6 +47,11 @@ impl Tag {
         SINGLE.get(usize::from(byte)).copied().or((byte >= Integer as u8).then_some(Integer))
     }
 
+    #[inline]
+    pub fn starts_with(self, byte: u8) -> bool {
+        byte.min(Self::Integer as u8) == self as u8
+    }
+
     pub fn describe(self) -> &'static str {
         match self {
             Self::End => "nothing more",

@@ -22,10 +22,13 @@ impl<'a, const IS_KEY: bool> Reader<'a, IS_KEY> {
     /// Fails unless the next item is one of these.
     #[inline]
     pub fn expect(&self, tags: &[Tag]) -> Result<(), Flaw> {
+        let is_next = |&tag: &Tag| self.0.first().is_some_and(|&byte| tag.starts_with(byte));
+        if tags.iter().any(is_next) { Ok(()) } else { self.unexpected(tags) }
+    }
+
+    #[cold]
+    fn unexpected(&self, tags: &[Tag]) -> Result<(), Flaw> {
         let found = self.peek()?;
-        if tags.contains(&found) {
-            return Ok(());
-        }
         Err(Flaw::new(format_args!("expected {}, found {}", tags[0].describe(), found.describe())))
     }
 

@@ -86,6 +86,10 @@ pub(crate) unsafe trait Memory: Send + Sync {
     fn write(&mut self, _offset: usize, _bytes: &[u8], _store: Store, _site: Site) -> Result<()> {
         Ok(())
     }
+    /// As [`Region::expect_len`](crate::Region::expect_len).
+    fn expect_len(&mut self, _len: usize) {}
+    /// As [`Region::start_write_back`](crate::Region::start_write_back).
+    fn start_write_back(&mut self, _from: usize) {}
     /// Hints that every page is about to be written.
     fn populate(&self) {}
     /// Hints that all of a long range is about to be read.

@@ -110,6 +110,17 @@ impl Region {
         if persistent && !is_shorter { self.sync(|memory| memory.sync_len(site)) } else { Ok(()) }
     }
 
+    /// Hints that the next length will be `len`, so that its pages can be made meanwhile.
+    pub fn expect_len(&mut self, len: u64) {
+        usize::try_from(len).into_iter().for_each(|len| self.memory.expect_len(len));
+    }
+
+    /// Hints to a disk that the bytes from `offset` on will not change before the next fence, so
+    /// that it can write them meanwhile. This makes nothing durable.
+    pub fn start_write_back(&mut self, offset: u64) {
+        self.memory.start_write_back(offset as usize);
+    }
+
     /// Borrows `len` bytes.
     #[inline]
     pub fn read(&self, offset: u64, len: usize) -> Result<&[u8]> {

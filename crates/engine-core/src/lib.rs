@@ -8,7 +8,6 @@ pub mod journal;
 mod pooled;
 mod range;
 mod record;
-mod scratch;
 mod snapshots;
 mod tree;
 
@@ -18,9 +17,8 @@ pub use engine::{
     check_patch, check_sizes,
 };
 pub use nvstore_emulator::{Error, Result};
-pub use nvstore_nvm_alloc::{Protocol, UNFINISHED_POOL, checksum};
+pub use nvstore_nvm_alloc::{Protocol, Scratch, UNFINISHED_POOL, checksum};
 pub use range::{Direction, KeyRange};
 pub use record::{Record, RecordKind};
-pub use scratch::Scratch;
 pub use snapshots::{Epoch, Snapshots};
 pub use tree::{Cursor, Tree, Updates};

@@ -62,6 +62,12 @@ impl<'a> Record<'a> {
         Ok(&mut payload[start..])
     }
 
+    /// Verifies the record at `ptr`, whose key is `key`, and overwrites part of its value.
+    #[inline]
+    pub fn patch(pool: &mut Pool, ptr: Ptr, key: &[u8], offset: usize, bytes: &[u8]) -> Result<()> {
+        pool.patch(ptr, SHAPE + key.len() + offset, bytes)
+    }
+
     /// Copies the record into a new block. Its sizes have passed [`check_sizes`](crate::check_sizes).
     #[inline]
     pub fn store(&self, pool: &mut Pool) -> Result<Ptr> {

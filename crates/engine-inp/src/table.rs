@@ -94,11 +94,11 @@ impl Table {
         let hash = KeyHash::of(key);
         let found =
             self.shortcut(key, hash).map_or_else(|| self.search(key, hash), |hit| Ok(Some(hit)));
-        let Some((ptr, _)) = found? else { return Ok(false) };
-        let value = Record::edit_value(&mut self.pool, ptr)?;
-        check_patch(value.len(), offset, bytes.len())?;
-        value[offset..][..bytes.len()].copy_from_slice(bytes);
-        Ok(true)
+        let Some((ptr, record)) = found? else { return Ok(false) };
+        // The length that refuses a patch may be damaged.
+        check_patch(record.value.len(), offset, bytes.len())
+            .or_else(|refusal| self.pool.read(ptr).and(Err(refusal)))?;
+        Record::patch(&mut self.pool, ptr, key, offset, bytes).map(|()| true)
     }
 
     pub fn delete(&mut self, key: &[u8]) -> Result<bool> {

@@ -4,7 +4,7 @@ use crate::block::{BLOCK_HEADER, Block, CHECKSUM};
 use crate::checksum::scramble;
 use crate::write_set::{Change, WriteSet};
 use crate::{Ptr, Purpose};
-use nvstore_emulator::{Error, LINE, Region, Result};
+use nvstore_emulator::{Error, Excerpt, LINE, Region, Result};
 
 /// Enough for the upper levels of a tree.
 const VERIFIED: usize = 256;
@@ -46,12 +46,18 @@ impl Blocks {
     /// Verifies a block, unless that has been done since the last sync.
     #[inline]
     pub fn verify(&mut self, ptr: Ptr) -> Result<()> {
-        if self.is_first_use(ptr) {
-            self.fetch(ptr);
-            let outcome = self.payload(ptr, true).map(drop);
-            return outcome.inspect_err(|_| self.verified.fill((0, 0)));
+        if !self.is_first_use(ptr) {
+            return Ok(());
         }
-        Ok(())
+        if let Some(position) = self.staged.find(ptr.offset()) {
+            // A large write set has left the cache too.
+            let block = self.staged.block(position);
+            (0..block.len()).step_by(LINE).for_each(|at| Excerpt::from(block).prefetch_line(at));
+            return Ok(());
+        }
+        self.fetch(ptr);
+        let outcome = stored(&self.region, self.salt, ptr, true).map(drop);
+        outcome.inspect_err(|_| self.verified.fill((0, 0)))
     }
 
     /// Notes the block as verified for this write set, and says whether that is news.
@@ -76,6 +82,18 @@ impl Blocks {
             }
         };
         block.get_mut(BLOCK_HEADER..).ok_or_else(|| damaged(ptr))
+    }
+
+    /// Overwrites part of a block's payload, which spares the sync a search for what has changed.
+    #[inline]
+    pub fn patch(&mut self, ptr: Ptr, at: usize, bytes: &[u8]) -> Result<()> {
+        let is_first_change = self.staged.find(ptr.offset()).is_none();
+        let place = self.edit(ptr)?.get_mut(at..at + bytes.len()).ok_or_else(|| damaged(ptr))?;
+        place.copy_from_slice(bytes);
+        if is_first_change {
+            self.staged.note_patch(BLOCK_HEADER + at..BLOCK_HEADER + at + bytes.len());
+        }
+        Ok(())
     }
 
     /// Fills the block staged last with the payload at `from`, which has the same length.

@@ -15,6 +15,7 @@ mod log;
 mod pool;
 mod protocol;
 mod ptr;
+mod scratch;
 mod write_set;
 
 pub use block::{BLOCK_HEADER, parse, parse_mut};
@@ -25,3 +26,4 @@ pub use pool::view::PoolView;
 pub use pool::{MAX_BLOCK, Pool, PoolOptions, RootId, UNFINISHED_POOL, Usage};
 pub use protocol::Protocol;
 pub use ptr::{MAX_POOL, Ptr, Purpose};
+pub use scratch::Scratch;

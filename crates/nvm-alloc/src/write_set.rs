@@ -3,6 +3,7 @@
 //! Nothing reaches the region before a sync, so a rollback only forgets. Committed transactions
 //! that await a sync stay here; a later one that changes the same block gets its own copy.
 
+use crate::Scratch;
 use foldhash::HashMap;
 use std::ops::Range;
 
@@ -30,9 +31,20 @@ pub struct Staged {
     /// With the zeros that follow, which let a new block be streamed in whole lines.
     padded: u32,
     pub change: Change,
+    /// The start and end of all that differs in an edited block but its checksum, or `UNKNOWN`.
+    patched: [u32; 2],
 }
 
+const UNKNOWN: [u32; 2] = [0; 2];
+
 impl Staged {
+    /// The one range that has been changed, if that is known without comparing.
+    #[inline]
+    pub fn patched(&self) -> Option<Range<usize>> {
+        let [start, end] = self.patched;
+        (self.patched != UNKNOWN).then_some(start as usize..end as usize)
+    }
+
     #[inline]
     fn block(&self) -> Range<usize> {
         self.start..self.start + self.size as usize
@@ -54,13 +66,13 @@ struct Hidden {
 /// Up to this many blocks are searched in turn, which beats hashing.
 const UNINDEXED: usize = 16;
 
-/// A buffer larger than this is given back after use.
-pub const KEPT_BUFFER: usize = 4 << 20;
+/// The room for more blocks than this is given back after use.
+const KEPT_BLOCKS: usize = 32 << 10;
 
 #[derive(Default)]
 pub struct WriteSet {
     staged: Vec<Staged>,
-    bytes: Vec<u8>,
+    bytes: Scratch,
     hidden: Vec<Hidden>,
     /// The newest copy of each block, once there have been more than `UNINDEXED`.
     index: HashMap<u64, usize>,
@@ -106,6 +118,7 @@ impl WriteSet {
     /// The open transaction's own copy of a staged block.
     #[inline]
     pub fn edit(&mut self, position: usize) -> &mut [u8] {
+        self.staged[position].patched = UNKNOWN;
         let staged = self.staged[position];
         if position >= self.committed {
             return &mut self.bytes[staged.block()];
@@ -132,10 +145,20 @@ impl WriteSet {
         padded: usize,
     ) -> &mut [u8] {
         let start = self.bytes.len();
+        self.bytes.renew();
         self.bytes.reserve(padded);
         parts.iter().for_each(|part| self.bytes.extend_from_slice(part));
         self.bytes.resize(start + padded, 0);
-        self.push(Staged { offset, change, start, size: size as u32, padded: padded as u32 })
+        let (size, padded) = (size as u32, padded as u32);
+        self.push(Staged { offset, change, start, size, padded, patched: UNKNOWN })
+    }
+
+    /// Notes that the copy staged last differs from the region in this range alone.
+    #[inline]
+    pub fn note_patch(&mut self, range: Range<usize>) {
+        if let Some(newest) = self.staged.last_mut() {
+            newest.patched = [range.start as u32, range.end as u32];
+        }
     }
 
     #[inline(always)]
@@ -226,7 +249,7 @@ impl WriteSet {
 
     #[inline]
     pub fn clear(&mut self) {
-        if self.bytes.capacity() > KEPT_BUFFER {
+        if self.staged.capacity() > KEPT_BLOCKS {
             *self = Self { number: self.number, ..Self::default() };
         }
         self.number += 1;
@@ -236,7 +259,7 @@ impl WriteSet {
             self.index.shrink_to(self.staged.len());
         }
         self.staged.clear();
-        self.bytes.clear();
+        self.bytes.release();
         self.commit();
     }
 }

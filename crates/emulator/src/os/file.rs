@@ -40,6 +40,17 @@ impl OsFile {
         outcome.map_err(|cause| self.failed("grow", cause))
     }
 
+    /// Starts writing the dirty pages from `offset` on. The next sync reports any failure.
+    #[cfg(target_os = "linux")]
+    pub fn start_write_back(&self, offset: u64) {
+        let (fd, to_the_end) = (std::os::fd::AsRawFd::as_raw_fd(&self.handle), 0);
+        // SAFETY: the descriptor is open, and the call touches no memory of this process.
+        unsafe { libc::sync_file_range(fd, offset as _, to_the_end, libc::SYNC_FILE_RANGE_WRITE) };
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    pub fn start_write_back(&self, _offset: u64) {}
+
     fn write_zeros(&self, range: Range<u64>) -> io::Result<()> {
         // A page at a time: a larger write gets a larger folio, which is then dirtied whole.
         let zeros = vec![0; rustix::param::page_size()];

@@ -2,12 +2,15 @@
 
 use super::detect::DaxDevice;
 use super::file::OsFile;
+use super::growth::{self, Ahead};
 use super::mapping::{Advice, HUGE_PAGE, Mapping, Sharing};
 use crate::backend::{Backing, Memory, RawFile, Route, Store};
 use crate::cpu::{self, Flush};
 use crate::{Access, Error, Medium, Result, Site, available_memory};
+use std::cmp::Ordering;
 use std::ops::Range;
 use std::os::fd::AsFd;
+use std::sync::Arc;
 
 /// A file no longer than this is not worth asking about memory for.
 const ALWAYS_FITS: usize = 8 << 20;
@@ -36,7 +39,8 @@ pub struct MappedFile {
     mapping: Mapping,
     len: usize,
     route: Route,
-    file: OsFile,
+    file: Arc<OsFile>,
+    ahead: Ahead,
     /// On the sync path, what has been written since the last sync.
     unsynced: Vec<Range<usize>>,
 }
@@ -49,7 +53,8 @@ impl MappedFile {
         };
         let len = usize::try_from(file.len()?).map_err(|_| Error::Full)?;
         let mapping = Self::map(&file, len, route)?;
-        let mapped = Self { mapping, len, route, file, unsynced: Vec::new() };
+        let (file, ahead) = (Arc::new(file), Ahead::default());
+        let mapped = Self { mapping, len, route, file, ahead, unsynced: Vec::new() };
         if matches!(route, Route::Direct(_)) {
             mapped.fill_holes()?;
         }
@@ -96,22 +101,21 @@ impl MappedFile {
         Ok(())
     }
 
-    fn grow(&mut self, len: usize) -> Result<()> {
-        if len > self.mapping.capacity() {
-            self.mapping = Self::map(&self.file, len, self.route)?;
+    fn grow(&mut self, added: Range<usize>) -> Result<()> {
+        if added.end > self.mapping.capacity() {
+            self.mapping = Self::map(&self.file, added.end, self.route)?;
         }
-        stop_reading_around_if_large(&self.file, &self.mapping, len);
-        if self.file.medium == Medium::Tmpfs {
-            self.file.set_len(len as u64)?;
-            let whole = self.len / HUGE_PAGE * HUGE_PAGE..len / HUGE_PAGE * HUGE_PAGE;
-            self.file.make_huge(&self.mapping, whole)?;
+        stop_reading_around_if_large(&self.file, &self.mapping, added.end);
+        growth::grow(&self.file, &self.mapping, added)
+    }
+}
+
+impl Drop for MappedFile {
+    fn drop(&mut self) {
+        if self.ahead.finish().is_some() {
+            // If that fails, the file only stays long.
+            let _ = self.file.set_len(self.len as u64);
         }
-        self.file.allocate(self.len as u64..len as u64)?;
-        if matches!(self.route, Route::Direct(_)) {
-            let first_page = self.len - self.len % rustix::param::page_size();
-            self.mapping.advise(first_page..len, Advice::Populate);
-        }
-        Ok(())
     }
 }
 
@@ -127,13 +131,28 @@ unsafe impl Memory for MappedFile {
     }
 
     fn resize(&mut self, len: usize) -> Result<()> {
-        if len <= self.len {
-            self.file.set_len(len as u64)?;
-        } else if let Err(error) = self.grow(len) {
-            return self.file.set_len(self.len as u64).and(Err(error));
+        let allocated = self.ahead.finish().unwrap_or(self.len);
+        match len.cmp(&allocated) {
+            Ordering::Less => self.file.set_len(len as u64)?,
+            Ordering::Equal => {}
+            Ordering::Greater => self.grow(allocated..len).inspect_err(|_| {
+                // If that fails too, the file only stays long.
+                let _ = self.file.set_len(self.len as u64);
+            })?,
         }
         self.len = len;
         Ok(())
+    }
+
+    fn expect_len(&mut self, len: usize) {
+        let is_mapped = (self.len + 1..=self.mapping.capacity()).contains(&len);
+        if is_mapped && matches!(self.route, Route::Direct(_)) {
+            self.ahead.start(&self.file, &self.mapping, self.len..len);
+        }
+    }
+
+    fn start_write_back(&mut self, from: usize) {
+        self.file.start_write_back(from as u64);
     }
 
     fn sync_len(&mut self, site: Site) -> Result<()> {
@@ -243,6 +262,14 @@ unsafe impl Memory for Anonymous {
         // Only whole huge pages, so that a small region stays small.
         self.mapping.advise(0..len / HUGE_PAGE * HUGE_PAGE, Advice::HugePages);
         Ok(())
+    }
+
+    fn expect_len(&mut self, len: usize) {
+        let (mapping, added) = (self.mapping.clone(), self.len.next_multiple_of(HUGE_PAGE)..len);
+        growth::in_background(move || {
+            mapping.advise(added.clone(), Advice::HugePages);
+            mapping.advise(added, Advice::Populate);
+        });
     }
 
     fn populate(&self) {

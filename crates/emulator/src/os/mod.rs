@@ -3,6 +3,7 @@
 mod detect;
 mod directory;
 mod file;
+mod growth;
 mod huge;
 mod mapping;
 mod memory;

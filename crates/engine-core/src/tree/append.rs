@@ -15,7 +15,7 @@ impl Tree {
     pub fn append(&mut self, pool: &mut Pool, record: Record) -> Result<Option<Ptr>> {
         let Some(leaf) = self.end.take() else { return Ok(None) };
         pool.verify(leaf)?;
-        let node = Node::read(pool, leaf, Trust::Proven)?;
+        let node = Node::read(pool, leaf, Trust::Deferred)?;
         let (count, head) = (node.count(), record.key.strip_prefix(node.prefix).map(Head::of));
         let fits =
             |&head: &Head| (1..node.capacity).contains(&count) && node.entry(count - 1).head < head;

@@ -55,8 +55,8 @@ fn shape(level: u8, room: usize) -> (usize, usize) {
 pub enum Trust {
     Verified,
     Unverified,
-    /// The writer has just verified the node, so it is in the cache too.
-    Proven,
+    /// The writer verifies the node itself, so it is not fetched ahead either.
+    Deferred,
 }
 
 /// Where a key belongs in a node.
@@ -94,7 +94,7 @@ impl<'a> Node<'a> {
         let payload = match trust {
             Trust::Verified => pool.read(ptr)?,
             Trust::Unverified => pool.read_unverified(ptr)?,
-            Trust::Proven => pool.read_fetched(ptr, false)?,
+            Trust::Deferred => pool.read_fetched(ptr, false)?,
         };
         let (header, rest) = parse::<Header>(payload)?;
         let (width, capacity) = shape(header.level, rest.len());
@@ -228,7 +228,7 @@ impl<'a> Node<'a> {
             let position = ties.start.midpoint(ties.end);
             let ptr = self.record(position);
             let record = match trust {
-                Trust::Verified | Trust::Proven => Record::read(pool, ptr)?,
+                Trust::Verified | Trust::Deferred => Record::read(pool, ptr)?,
                 Trust::Unverified => Record::read_unverified(pool, ptr)?,
             };
             match record.key.cmp(key) {

@@ -94,7 +94,7 @@ impl Update<'_> {
 
     fn apply(&mut self, ptr: Ptr, parent_level: Option<u8>, is_last: bool) -> Result<Outcome> {
         self.pool.verify(ptr)?;
-        let node = Node::read_under(self.pool, ptr, parent_level, Trust::Proven)?;
+        let node = Node::read_under(self.pool, ptr, parent_level, Trust::Deferred)?;
         let found = node.search(self.pool, self.key, Trust::Verified)?;
         let position = found.position;
         if node.is_leaf() {
@@ -138,7 +138,7 @@ impl Update<'_> {
 
     fn add(&mut self, ptr: Ptr, addition: Addition) -> Result<Outcome> {
         let Addition { position, key, record, child, is_last } = addition;
-        let node = Node::read(self.pool, ptr, Trust::Proven)?;
+        let node = Node::read(self.pool, ptr, Trust::Deferred)?;
         let (count, capacity, payload_len) = (node.count(), node.capacity, node.payload_len);
         if let Some(suffix) = key.strip_prefix(node.prefix).filter(|_| count < capacity) {
             let entry = Entry { head: Head::of(suffix), record, child };
@@ -179,7 +179,7 @@ impl Update<'_> {
 
     /// Removes an entry, and first makes `merged` the child before it.
     fn remove(&mut self, ptr: Ptr, position: usize, merged: Option<Ptr>) -> Result<Outcome> {
-        let node = Node::read(self.pool, ptr, Trust::Proven)?;
+        let node = Node::read(self.pool, ptr, Trust::Deferred)?;
         let is_sparse = node.count() <= node.capacity / 3;
         let ptr = self.change(ptr, |node| {
             merged.into_iter().for_each(|merged| node.set_child(position, merged));
@@ -191,15 +191,18 @@ impl Update<'_> {
     /// Merges a sparse child with a neighbour, if the two fit in one node with room to spare.
     fn merge_child(&mut self, ptr: Ptr, index: usize) -> Result<Outcome> {
         let pool = &*self.pool;
-        let parent = Node::read(pool, ptr, Trust::Proven)?;
+        let parent = Node::read(pool, ptr, Trust::Deferred)?;
         for position in index.saturating_sub(1)..parent.count().min(index + 1) {
-            let left = parent.read_child(pool, position, Trust::Verified)?;
-            let right = parent.read_child(pool, position + 1, Trust::Verified)?;
+            let pair = [position, position + 1];
+            // Damage can only prevent a merge, until the two are verified.
+            let [left, right] = pair.map(|index| parent.read_child(pool, index, Trust::Deferred));
+            let (left, right) = (left?, right?);
             let total = left.count() + right.count() + usize::from(!left.is_leaf());
             let is_either_empty = left.count() == 0 || right.count() == 0;
             if total > if is_either_empty { left.capacity } else { left.capacity * 3 / 4 } {
                 continue;
             }
+            pair.into_iter().try_for_each(|index| pool.read(parent.child(index)).map(drop))?;
             let (mut merged, separator) = (Draft::of(&left), parent.entry(position).record);
             if !left.is_leaf() {
                 let key = Record::read(pool, separator)?.key;

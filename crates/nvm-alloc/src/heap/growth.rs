@@ -11,6 +11,9 @@ const HUGE_PAGE: u64 = 2 << 20;
 const FILLING_HUGE_FROM: u64 = HUGE_PAGE / 2;
 const ALWAYS_HUGE_FROM: u64 = 32 * HUGE_PAGE;
 
+/// From this length on, the next step is prepared ahead.
+const AHEAD_FROM: u64 = 3 * HUGE_PAGE;
+
 /// Chunks kept allocated past the top, so that deletes still work on a full disk.
 const RESERVED_CHUNKS: u64 = 4;
 
@@ -43,6 +46,11 @@ impl Heap {
             .find(|outcome| !matches!(outcome, Err(Error::Full)))
             .unwrap_or(Err(Error::Full))?;
         self.durable_len = self.blocks.region.len();
+        let next = self.durable_len + HUGE_PAGE;
+        let is_in_huge_steps = self.unit(len, self.huge_from().max(AHEAD_FROM)) == HUGE_PAGE;
+        if needed > len && is_in_huge_steps && next <= self.max_size {
+            self.blocks.region.expect_len(next);
+        }
         Ok(())
     }
 

@@ -1,10 +1,11 @@
 //! The body of a log record: a list of patches and new blocks.
 
 use super::record::{HEADER, Header};
+use crate::Scratch;
 use crate::block::CHECKSUM;
 use crate::blocks::Blocks;
-use crate::write_set::{Change, KEPT_BUFFER, WriteSet};
-use nvstore_emulator::{LINE, Result};
+use crate::write_set::{Change, Staged, WriteSet};
+use nvstore_emulator::{LINE, Region, Result};
 use std::ops::Range;
 use zerocopy::little_endian::{U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
@@ -67,23 +68,26 @@ pub fn longest_body(staged: &WriteSet, more: &[(u64, usize)]) -> u64 {
 }
 
 /// A body being built, with room before it for the header.
+#[derive(Default)]
 pub struct Body {
-    bytes: Vec<u8>,
+    bytes: Scratch,
     len: usize,
 }
 
-impl Default for Body {
-    fn default() -> Self {
-        Self { bytes: vec![0; HEADER], len: 0 }
-    }
-}
-
 impl Body {
+    /// Starts a body with no items.
     #[inline]
     pub fn clear(&mut self) {
-        self.bytes.truncate(HEADER);
-        self.bytes.shrink_to(KEPT_BUFFER);
+        self.bytes.renew();
+        self.bytes.clear();
+        self.bytes.extend_from_slice(&[0; HEADER]);
         self.len = 0;
+    }
+
+    /// Gives up the buffer, until the next `clear`.
+    #[inline]
+    pub fn release(&mut self) {
+        self.bytes.release();
     }
 
     #[inline]
@@ -101,7 +105,8 @@ impl Body {
     #[inline]
     pub fn frame(&mut self, header: &Header) -> &[u8] {
         self.bytes[..HEADER].copy_from_slice(header.as_bytes());
-        self.bytes.resize(self.record_size(), 0);
+        let size = self.record_size();
+        self.bytes.resize(size, 0);
         &self.bytes
     }
 
@@ -132,22 +137,34 @@ impl Body {
                 Change::Dropped => {}
                 Change::New => self.push(offset, staged.size | NEW_BLOCK, &bytes[..CHECKSUM]),
                 Change::Replaced | Change::Voided => self.push_patch(offset, bytes),
-                Change::Edited => {
-                    let old = blocks.region.read(offset, bytes.len())?;
-                    for_each_difference(old, bytes, |range| {
-                        self.push_patch(offset + range.start as u64, &bytes[range]);
-                    });
-                }
+                Change::Edited => for_each_change(&blocks.region, staged, bytes, |range| {
+                    self.push_patch(offset + range.start as u64, &bytes[range]);
+                })?,
             }
         }
         Ok(())
     }
 }
 
+/// Reports the ranges in which an edited block differs from the region.
+#[inline]
+pub fn for_each_change(
+    region: &Region,
+    staged: &Staged,
+    bytes: &[u8],
+    mut report: impl FnMut(Range<usize>),
+) -> Result<()> {
+    match staged.patched() {
+        Some(patched) => [0..CHECKSUM, patched].into_iter().for_each(&mut report),
+        None => for_each_difference(region.read(staged.offset, bytes.len())?, bytes, report),
+    }
+    Ok(())
+}
+
 /// Reports the ranges in which two blocks of one length differ, to the nearest word. Ranges that
 /// are closer than an item's header are joined.
 #[inline]
-pub fn for_each_difference(old: &[u8], new: &[u8], mut report: impl FnMut(Range<usize>)) {
+fn for_each_difference(old: &[u8], new: &[u8], mut report: impl FnMut(Range<usize>)) {
     const WORD: usize = 8;
     let mut open: Option<Range<usize>> = None;
     let mut differs = |range: Range<usize>| match &mut open {

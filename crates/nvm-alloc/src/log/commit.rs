@@ -1,7 +1,7 @@
 //! The commit protocols.
 
 use super::Log;
-use super::body::{for_each_difference, longest_body, patches};
+use super::body::{Body, for_each_change, longest_body, patches};
 use super::record::{HEADER, Kind, Spill};
 use crate::blocks::{Blocks, place};
 use crate::heap::Heap;
@@ -67,14 +67,21 @@ impl Log {
             self.witness(region)?;
             let body = if is_spilled { &self.redo } else { &self.body };
             self.homes.store_all(region, patches(body.items()))?;
+            if region.is_on_disk() && self.homes.are_many() {
+                // The disk works on the homes while the writers wake and prepare the next commit.
+                region.start_write_back(heap.geometry.heap_start());
+            }
             // The next transaction may allocate the spill's space, so replay must not need it.
             if is_spilled { self.settle(region) } else { Ok(()) }
         };
-        apply().map_err(Failure::Applying)
+        apply().map_err(Failure::Applying)?;
+        self.body.release();
+        self.redo.release();
+        Ok(())
     }
 
     fn commit_undo(&mut self, heap: &mut Heap, free_from: u64) -> Result<(), Failure> {
-        let mut redo = std::mem::take(&mut self.redo);
+        let mut redo = Body::default();
         let mut prepare = || {
             heap.blocks.seal_staged();
             redo.describe(&heap.blocks)?;
@@ -94,7 +101,7 @@ impl Log {
             .witness(region)
             .and_then(|()| self.homes.store_all(region, patches(redo.items())))
             .and_then(|()| self.settle(region));
-        self.redo = redo;
+        self.redo.release();
         applied.map_err(Failure::Applying)
     }
 
@@ -163,8 +170,7 @@ pub fn apply_volatile(
         match staged.change {
             Change::Dropped => {}
             Change::Edited => {
-                let old = region.read(staged.offset, bytes.len())?;
-                for_each_difference(old, bytes, |range| scratch.push(range));
+                for_each_change(region, staged, bytes, |range| scratch.push(range))?;
                 for range in scratch.drain(..) {
                     region.write(staged.offset + range.start as u64, &bytes[range])?;
                 }

@@ -17,6 +17,11 @@ impl Homes {
         self.patches.is_empty()
     }
 
+    /// Whether they are worth a request of their own to a disk.
+    pub fn are_many(&self) -> bool {
+        self.patches.len() > 4
+    }
+
     #[inline]
     pub fn store(&mut self, region: &mut Region, offset: u64, bytes: &[u8]) -> Result<()> {
         region.write(offset, bytes)?;

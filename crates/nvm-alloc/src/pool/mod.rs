@@ -190,6 +190,13 @@ impl Pool {
         self.heap.blocks.edit(ptr)
     }
 
+    /// Verifies a block, and overwrites the part of its payload that starts at `at`.
+    #[inline]
+    pub fn patch(&mut self, ptr: Ptr, at: usize, bytes: &[u8]) -> Result<()> {
+        self.ensure_writable()?;
+        self.heap.blocks.patch(ptr, at, bytes)
+    }
+
     /// A new block with a zeroed payload of `len` bytes.
     #[inline]
     pub fn allocate(&mut self, purpose: Purpose, len: usize) -> Result<(Ptr, &mut [u8])> {
@@ -286,7 +293,8 @@ impl Pool {
     pub fn commit(&mut self) {
         self.heap.blocks.staged.commit();
         self.heap.commit_index();
-        self.committed = (self.heap.root, self.frees.len());
+        self.committed.1 = self.frees.len();
+        copy_if_changed(&mut self.committed.0, &self.heap.root);
     }
 
     /// Forgets the open transaction.
@@ -324,7 +332,7 @@ impl Pool {
         }
         match self.write_out() {
             Ok(()) => {
-                self.synced = self.heap.root;
+                copy_if_changed(&mut self.synced, &self.heap.root);
                 self.start_afresh();
                 if self.heap.is_too_long() { self.trim() } else { Ok(()) }
             }
@@ -430,5 +438,13 @@ impl Pool {
             events.push(("relocation", self.shrinking.steps));
         }
         events
+    }
+}
+
+/// A store would take these lines from the caches of other processors.
+#[inline]
+fn copy_if_changed(copy: &mut Root, root: &Root) {
+    if copy != root {
+        *copy = *root;
     }
 }

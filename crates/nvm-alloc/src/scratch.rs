@@ -1,4 +1,5 @@
-//! Buffers that each thread reuses, for readers that have only `&self` and should not allocate.
+//! Buffers that each thread reuses. Readers that have only `&self` need not allocate, and writers
+//! that take turns at a pool each work in lines that their own processor holds.
 
 use std::cell::RefCell;
 use std::ops::{Deref, DerefMut};
@@ -6,6 +7,9 @@ use std::ops::{Deref, DerefMut};
 /// A thread keeps this many buffers, each of this capacity at most.
 const KEPT: usize = 32;
 const LARGEST_KEPT: usize = 64 << 10;
+
+/// An owner keeps a larger one for as long as it fills it, up to this capacity.
+const LARGEST_OWNED: usize = 4 << 20;
 
 thread_local! {
     static SPARE: RefCell<Vec<Vec<u8>>> = const { RefCell::new(Vec::new()) };
@@ -19,6 +23,28 @@ impl Scratch {
     #[inline]
     pub fn lend<T>(work: impl FnOnce(&mut Vec<u8>) -> T) -> T {
         work(&mut Self::used())
+    }
+
+    /// A buffer with no allocation, until it is [renewed](Scratch::renew).
+    pub(crate) const fn released() -> Self {
+        Self(Vec::new())
+    }
+
+    /// Takes an allocation from the thread, if it has none.
+    #[inline]
+    pub(crate) fn renew(&mut self) {
+        if self.0.capacity() == 0 {
+            *self = Self::default();
+        }
+    }
+
+    /// Empties the buffer, and gives its allocation to the thread.
+    #[inline]
+    pub(crate) fn release(&mut self) {
+        if self.0.len() <= LARGEST_KEPT / 2 || self.0.capacity() > LARGEST_OWNED {
+            *self = Self::released();
+        }
+        self.0.clear();
     }
 
     #[inline]
@@ -39,10 +65,13 @@ impl Default for Scratch {
 impl Drop for Scratch {
     #[inline]
     fn drop(&mut self) {
+        if !(1..=LARGEST_KEPT).contains(&self.0.capacity()) {
+            return;
+        }
         // A thread that is ending has nowhere to keep it.
         _ = SPARE.try_with(|spare| {
             let mut spare = spare.borrow_mut();
-            if spare.len() < KEPT && self.0.capacity() <= LARGEST_KEPT {
+            if spare.len() < KEPT {
                 spare.push(std::mem::take(&mut self.0));
             }
         });
