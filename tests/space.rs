@@ -256,3 +256,21 @@ fn log_follows_values_that_shrink_fiftyfold() {
     let [ratio, _] = churn(EngineKind::Log, |_, len| len as usize, 10_000, &[20_000, 400], true);
     assert!(ratio < 3.0, "{ratio}");
 }
+
+#[test]
+fn a_pool_that_grew_ahead_of_need_keeps_to_its_maximum_and_is_cut_back() {
+    const MAX_SIZE: u64 = 19 << 20;
+    let directory = in_memory();
+    let open = || Options::new().max_size(MAX_SIZE).open(&directory).unwrap();
+    let (db, keys) = (open(), Vec::from_iter(0..20_000));
+    put_all(&db, &keys[..10_000], 0, |_| 1000).unwrap();
+    db.close().unwrap();
+    let bytes = file_bytes(directory.path());
+    assert!(bytes < 11_300_000, "{bytes}");
+
+    let db = open();
+    assert!(matches!(put_all(&db, &keys, 0, |_| 1000), Err(Error::Full)));
+    assert!(file_bytes(directory.path()) <= MAX_SIZE + 4096);
+    assert!(db.iter().count() > 17_000);
+    db.check().unwrap();
+}

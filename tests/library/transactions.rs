@@ -115,3 +115,26 @@ fn hundreds_of_tables_stay_apart_and_belong_to_their_store() -> Result<()> {
     assert!(matches!(db.write(|tx| tx.table(&foreign)?.put("", "")), Err(Error::Invalid(_))));
     Ok(())
 }
+
+/// Ascending keys skip the descent, on the strength of where the last one went.
+#[test]
+fn ascending_keys_survive_rollbacks_and_deletes_at_the_end() {
+    each_db(|db| {
+        let mut kept = Vec::new();
+        for round in 0..60u32 {
+            let keys = Vec::from_iter((round * 45..(round + 1) * 45).map(u32::to_be_bytes));
+            let undone = db.write(|tx| {
+                keys.iter().try_for_each(|key| tx.put(key, "undone")).and(Err::<(), _>(Error::Full))
+            });
+            assert!(undone.is_err());
+            // Greater than all that were undone, and then smaller.
+            let order = keys[44..].iter().chain(&keys).chain(&keys[44..]);
+            order.into_iter().try_for_each(|key| db.put(key, key))?;
+            let staying = round as usize % keys.len();
+            keys[staying..].iter().try_for_each(|key| db.delete(key).map(drop))?;
+            kept.extend(keys[..staying].iter().map(|key| (key.to_vec(), key.to_vec())));
+        }
+        assert_eq!(records(db), kept);
+        Ok(())
+    });
+}
