@@ -1,7 +1,6 @@
 //! What a directory must offer for regions and files to be built on it.
 
 use crate::cpu::Flush;
-use crate::os::Window;
 use crate::{Access, Error, Medium, Result, Site};
 use std::path::Path;
 
@@ -35,10 +34,6 @@ pub(crate) trait RawFile: Send + Sync {
     /// Shortens the file, or lengthens it with zeros whose blocks are allocated.
     fn resize(&self, len: u64) -> Result<()>;
     fn sync(&self, site: Site) -> Result<()>;
-    /// A quicker way than `write` to the bytes from `offset` on, where the medium has one.
-    fn window(&self, _offset: u64, _file_len: u64) -> Option<Window> {
-        None
-    }
 }
 
 /// Whether a store goes through the cache.

@@ -2,7 +2,6 @@
 
 use crate::backend::RawFile;
 use crate::model::{Action, Tap};
-use crate::os::{SHORT_WRITE, Window};
 use crate::storage::WriteGate;
 use crate::{Error, Result};
 use std::panic::Location;
@@ -15,7 +14,6 @@ pub struct File {
     len: u64,
     gate: WriteGate,
     tap: Option<Tap>,
-    window: Option<Window>,
 }
 
 impl File {
@@ -25,13 +23,13 @@ impl File {
         gate: WriteGate,
         tap: Option<Tap>,
     ) -> Result<Self> {
-        Ok(Self { len: raw.len()?, raw: raw.into(), name, gate, tap, window: None })
+        Ok(Self { len: raw.len()?, raw: raw.into(), name, gate, tap })
     }
 
     /// A read-only handle to the file, up to its present length, for use beside the writer.
     pub fn view(&self) -> Self {
         let (raw, name, tap) = (self.raw.clone(), self.name.clone(), self.tap.clone());
-        Self { raw, name, len: self.len, gate: self.gate.read_only(), tap, window: None }
+        Self { raw, name, len: self.len, gate: self.gate.read_only(), tap }
     }
 
     /// The name that the file was opened by.
@@ -83,34 +81,11 @@ impl File {
         outcome
     }
 
-    /// Like [`File::write`], for one of many short writes that move forwards through space from
-    /// [`File::resize`]. On tmpfs most of them take no system call.
-    #[inline]
-    #[track_caller]
-    pub fn write_next(&mut self, offset: u64, bytes: &[u8]) -> Result<()> {
-        self.gate.pass()?;
-        let holds = |window: &Window| window.holds(offset, bytes.len());
-        if bytes.len() <= SHORT_WRITE && !self.window.as_ref().is_some_and(holds) {
-            self.window = self.raw.window(offset, self.len);
-        }
-        match self.window.as_mut().filter(|window| holds(window)) {
-            Some(window) => {
-                let write = || window.write(offset, bytes);
-                Tap::around(self.tap.as_ref(), Action::Stream, offset, bytes.len(), write);
-                Ok(())
-            }
-            None => self.write(offset, bytes),
-        }
-    }
-
     /// Shortens the file, or lengthens it with zeros. New blocks are allocated (on a disk,
     /// written), so that later writes to them find room and their syncs need no metadata. If
     /// there is no room, the length stays as it was.
     pub fn resize(&mut self, len: u64) -> Result<()> {
         self.gate.pass()?;
-        if len < self.len {
-            self.window = None;
-        }
         self.raw.resize(len)?;
         self.len = len;
         Ok(())

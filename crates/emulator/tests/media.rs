@@ -46,29 +46,6 @@ fn shared_memory_is_detected_as_tmpfs() {
 }
 
 #[test]
-#[cfg(target_os = "linux")]
-fn a_log_on_tmpfs_takes_writes_of_any_length_while_it_grows_and_shrinks() {
-    let directory = tempfile::tempdir_in("/dev/shm").unwrap();
-    let storage = Storage::open(&directory, Access::ReadWrite).unwrap();
-    let (mut file, mut expected, mut end) = (storage.create_file("log").unwrap(), Vec::new(), 0);
-    for round in 1..=250u8 {
-        let len = [1, 700, 4096, 9000, 40_000][usize::from(round % 5)];
-        // Some writes find room ahead, some pass the end, and some follow a cut.
-        if let Some(ahead) = [Some(200_000), None, Some(0), None, Some(50), None, None][end % 7] {
-            file.resize((end + ahead) as u64).unwrap();
-            expected.resize(end + ahead, 0);
-        }
-        file.write_next(end as u64, &vec![round; len]).unwrap();
-        expected.resize(expected.len().max(end + len), 0);
-        expected[end..][..len].fill(round);
-        assert_eq!(file.len(), expected.len() as u64);
-        end += len - len / 10;
-    }
-    assert!(std::fs::read(directory.path().join("log")).unwrap() == expected);
-    assert!(matches!(file.view().write_next(0, b"x"), Err(Error::ReadOnly)));
-}
-
-#[test]
 #[ignore = "needs NVSTORE_DAX_DIR: a directory on a filesystem mounted with -o dax"]
 fn a_real_dax_filesystem_is_detected() {
     let parent = std::env::var_os("NVSTORE_DAX_DIR").expect("NVSTORE_DAX_DIR is not set");

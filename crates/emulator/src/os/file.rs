@@ -1,6 +1,5 @@
 //! An open file of the operating system.
 
-use super::Window;
 use crate::backend::RawFile;
 use crate::{Error, Medium, Result, Site};
 use std::io;
@@ -86,14 +85,6 @@ impl RawFile for OsFile {
     }
 
     fn sync(&self, _: Site) -> Result<()> {
-        match self.medium {
-            // Its pages are the medium, and the kernel's sync does nothing.
-            Medium::Tmpfs => Ok(()),
-            _ => self.handle.sync_data().map_err(|cause| self.failed("sync", cause)),
-        }
-    }
-
-    fn window(&self, offset: u64, file_len: u64) -> Option<Window> {
-        (self.medium == Medium::Tmpfs).then(|| Window::at(self, offset, file_len))?
+        self.handle.sync_data().map_err(|cause| self.failed("sync", cause))
     }
 }

@@ -89,15 +89,9 @@ impl Mapping {
     ) -> io::Result<Self> {
         let span = capacity.checked_add(align).ok_or(io::ErrorKind::OutOfMemory)?;
         let nothing = (libc::PROT_NONE, libc::MAP_PRIVATE | libc::MAP_NORESERVE);
-        let vacant = Self::near(std::ptr::null_mut(), span, nothing, None, 0)?.base();
+        let vacant = Self::near(std::ptr::null_mut(), span, nothing, None)?.base();
         let hint = vacant.map_addr(|address| address.next_multiple_of(align));
-        Self::near(hint, capacity, sharing.protection_and_flags(), file, 0)
-    }
-
-    /// Maps `len` bytes of `file` from `start`, which is a multiple of the page size.
-    pub fn part(file: BorrowedFd, start: u64, len: usize, sharing: Sharing) -> io::Result<Self> {
-        let start = start.try_into().map_err(|_| io::ErrorKind::FileTooLarge)?;
-        Self::near(std::ptr::null_mut(), len, sharing.protection_and_flags(), Some(file), start)
+        Self::near(hint, capacity, sharing.protection_and_flags(), file)
     }
 
     fn near(
@@ -105,12 +99,11 @@ impl Mapping {
         capacity: usize,
         (protection, flags): (c_int, c_int),
         file: Option<BorrowedFd>,
-        start: libc::off_t,
     ) -> io::Result<Self> {
         let (flags, fd) =
             file.map_or((flags | libc::MAP_ANONYMOUS, -1), |file| (flags, file.as_raw_fd()));
         // SAFETY: without `MAP_FIXED` the kernel picks a range that nothing uses.
-        match unsafe { libc::mmap(hint.cast(), capacity, protection, flags, fd, start) } {
+        match unsafe { libc::mmap(hint.cast(), capacity, protection, flags, fd, 0) } {
             libc::MAP_FAILED => Err(io::Error::last_os_error()),
             base => Ok(Self(Arc::new(Reservation { base: base.cast(), capacity }))),
         }
@@ -129,8 +122,6 @@ impl Mapping {
         let advice = match advice {
             Advice::Random => libc::MADV_RANDOM,
             Advice::WillNeed => libc::MADV_WILLNEED,
-            #[cfg(target_os = "linux")]
-            Advice::WillWrite => libc::MADV_POPULATE_WRITE,
             #[cfg(target_os = "linux")]
             Advice::HugePages => libc::MADV_HUGEPAGE,
             // MADV_COLLAPSE, which the libc crate defines for glibc only.
@@ -180,8 +171,6 @@ pub enum Advice {
     Random,
     /// Start reading these pages now.
     WillNeed,
-    /// Make these pages writable now, in one call and not a fault each.
-    WillWrite,
     /// Use huge pages for later faults.
     HugePages,
     /// Turn what is there into huge pages now, whatever the system's default.

@@ -8,8 +8,6 @@ mod huge;
 mod mapping;
 mod memory;
 mod room;
-mod window;
 
 pub(crate) use directory::OsDirectory;
 pub use room::{Room, available_memory, room};
-pub(crate) use window::{SHORT_WRITE, Window};

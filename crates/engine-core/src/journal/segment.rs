@@ -176,7 +176,7 @@ impl Segment {
         record[..HEADER].copy_from_slice(header.placed(self.stamp, start).as_bytes());
         record.resize((witness - start) as usize, 0);
         record.extend_from_slice(header.placed(self.stamp, witness).as_bytes());
-        self.file.write_next(start, record)?;
+        self.file.write(start, record)?;
         Ok(end)
     }
 
