@@ -1,5 +1,5 @@
 //! The nvstore commands, as a library over a list of engines. A program that passes its own list
-//! to [`main`] gets `bench` and `crash` for those engines:
+//! to [`main`] gets `bench`, `crash` and `study` for those engines:
 //!
 //! ```no_run
 //! fn main() -> std::process::ExitCode {
@@ -25,6 +25,7 @@ mod profiles;
 mod progress;
 mod scratch;
 mod store;
+mod study;
 mod worker;
 
 use clap::error::ErrorKind;
@@ -51,6 +52,8 @@ enum Command {
     Calibrate(calibrate::Args),
     /// Cut the power at every fence, kill, or inject faults, and check each recovery
     Crash(Box<crash::Args>),
+    /// Reproduce a paper's evaluation or run your own study, and write a report
+    Study(Box<study::Args>),
     /// Print a completion script for a shell
     Completions(completions::Args),
     #[command(name = crash::WRITER, hide = true)]
@@ -71,6 +74,7 @@ pub fn main(engines: &[EngineSpec]) -> ExitCode {
             Command::Bench(args) => bench::run(&args, engines),
             Command::Calibrate(args) => calibrate::run(&args),
             Command::Crash(args) => crash::run(&args, engines),
+            Command::Study(args) => study::run(&args, engines),
             Command::Writer(args) => crash::write(&args, engines),
             Command::Worker => worker::serve(engines),
         },

@@ -4,13 +4,13 @@
 
 use crate::{Error, Result};
 use comfy_table::{CellAlignment, Table, presets};
-use serde::Serialize;
+use nvstore_study::text::csv;
 use serde_json::Value;
-use std::borrow::Cow;
 use std::fmt::Display;
 use std::io::{self, Write};
 
-pub type Row = serde_json::Map<String, Value>;
+pub use nvstore_study::text::inert;
+pub use nvstore_study::{Fields as Row, fields};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default, clap::ValueEnum)]
 pub enum Format {
@@ -56,14 +56,6 @@ impl Column {
             Some(figure(row.get(field)?.as_f64()? / row.get(by)?.as_f64()?))
         });
         Self { title, alignment: CellAlignment::Right, cell }
-    }
-}
-
-/// The fields of a struct, in order.
-pub fn fields(of: impl Serialize) -> Row {
-    match serde_json::to_value(of) {
-        Ok(Value::Object(row)) => row,
-        _ => unreachable!("rows are structs of plain fields"),
     }
 }
 
@@ -121,34 +113,6 @@ fn table(columns: &[Column], rows: &[Row]) -> String {
         drawn.set_padding((0, 2)).set_cell_alignment(column.alignment);
     }
     format!("\n{}\n", table.trim_fmt())
-}
-
-fn csv(rows: &[Row]) -> csv::Result<String> {
-    let mut bytes = Vec::new();
-    let mut writer = csv::Writer::from_writer(&mut bytes);
-    if let Some(first) = rows.first() {
-        writer.write_record(first.keys())?;
-        for row in rows {
-            writer.write_record(first.keys().map(|field| csv_cell(row.get(field))))?;
-        }
-    }
-    writer.flush()?;
-    drop(writer);
-    Ok(String::from_utf8_lossy(&bytes).into())
-}
-
-fn csv_cell(value: Option<&Value>) -> String {
-    match value {
-        None | Some(Value::Null) => String::new(),
-        Some(Value::String(text)) => inert(text).into(),
-        Some(other) => other.to_string(),
-    }
-}
-
-/// Text that a spreadsheet will not run as a formula.
-pub fn inert(text: &str) -> Cow<'_, str> {
-    let is_formula = text.trim_start().starts_with(['=', '+', '-', '@']);
-    if is_formula { format!("'{text}").into() } else { text.into() }
 }
 
 /// Text that stays on one line and sends the terminal no commands.

@@ -79,7 +79,7 @@ pub struct Args {
 }
 
 #[derive(Clone, Copy)]
-enum Memory {
+pub enum Memory {
     Percent(f64),
     Bytes(u64),
 }
@@ -100,9 +100,10 @@ impl Args {
         let cost = if workload.mix.scan > 0.0 { SCAN_COST } else { 1 };
         let ops = self.ops.unwrap_or(size.ops.div_ceil(cost));
         let cell = Cell::new(workload.clone(), size.records, ops);
+        let usual = Config { protocol: self.commit, ..Config::default() };
         Cell {
             hierarchy: self.hierarchy,
-            config: self.config(cell.payload_bytes()),
+            config: self.memory.fit(usual, cell.payload_bytes(), self.threads),
             group_commit: self.group_commit,
             threads: self.threads,
             seed: self.seed,
@@ -113,21 +114,18 @@ impl Args {
             ..cell
         }
     }
+}
 
-    /// The checkpoint threshold shrinks with a small partition, so that it checkpoints too.
-    fn config(&self, payload: u64) -> Config {
-        let each = |total: u64| (total / u64::from(self.threads.max(1))).max(LEAST_MEMORY);
-        let memory = each(match self.memory {
-            Memory::Percent(percent) => (payload as f64 * percent / 100.0) as u64,
-            Memory::Bytes(bytes) => bytes,
+impl Memory {
+    /// Gives each partition its share. The checkpoint threshold shrinks with a small one, so that
+    /// it checkpoints too.
+    pub fn fit(self, usual: Config, payload: u64, threads: u32) -> Config {
+        let each = |total: u64| (total / u64::from(threads.max(1))).max(LEAST_MEMORY);
+        let memory = each(match self {
+            Self::Percent(percent) => (payload as f64 * percent / 100.0) as u64,
+            Self::Bytes(bytes) => bytes,
         });
-        let usual = Config::default();
-        Config {
-            protocol: self.commit,
-            memory,
-            checkpoint_after: usual.checkpoint_after.min(each(payload / 4)),
-            ..usual
-        }
+        Config { memory, checkpoint_after: usual.checkpoint_after.min(each(payload / 4)), ..usual }
     }
 }
 
@@ -145,23 +143,23 @@ pub fn updates_name(updates: Updates) -> &'static str {
     }
 }
 
-fn skew(name: &str) -> Result<Skew> {
+pub fn skew(name: &str) -> Result<Skew> {
     choices::choose("skew", name, &Skew::ALL, Skew::name)
 }
 
-fn hierarchy(name: &str) -> Result<Hierarchy> {
+pub fn hierarchy(name: &str) -> Result<Hierarchy> {
     choices::choose("hierarchy", name, &[Hierarchy::NvmOnly, Hierarchy::Hybrid], hierarchy_name)
 }
 
-fn protocol(name: &str) -> Result<Protocol> {
+pub fn protocol(name: &str) -> Result<Protocol> {
     choices::choose("commit protocol", name, &Protocol::ALL, Protocol::name)
 }
 
-fn updates(name: &str) -> Result<Updates> {
+pub fn updates(name: &str) -> Result<Updates> {
     choices::choose("update", name, &[Updates::OneField, Updates::WholeTuple], updates_name)
 }
 
-fn memory(text: &str) -> Result<Memory, &'static str> {
+pub fn memory(text: &str) -> Result<Memory, &'static str> {
     let memory = match text.trim().strip_suffix('%') {
         Some(share) => {
             share.trim().parse().ok().filter(|n| (0.0..=1000.0).contains(n)).map(Memory::Percent)

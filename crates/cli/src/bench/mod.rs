@@ -1,8 +1,8 @@
 //! `nvstore bench`: measures each chosen engine on each workload and profile.
 
-mod args;
-mod report;
-mod size;
+pub mod args;
+pub mod report;
+pub mod size;
 
 pub use args::Args;
 
@@ -42,7 +42,9 @@ pub fn run(args: &Args, known: &[EngineSpec]) -> Result<()> {
                 let name = format!("{} on {}, {}", engine.name, cell.workload.name, device.name);
                 let progress = Progress::start(rows.len(), tasks, &name);
                 let outcome = match cell.suits(engine.capabilities) {
-                    Ok(()) => measure(engine, &cell, &scratch, &progress).map(Outcome::Measured),
+                    Ok(()) => measure(engine, &cell, &scratch, &progress)
+                        .map(Box::new)
+                        .map(Outcome::Measured),
                     Err(reason) => Ok(Outcome::Skipped(reason.to_string())),
                 };
                 let outcome = outcome.map_err(|error| error.during(name))?;

@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 
 /// What was measured, or why nothing was.
 pub enum Outcome {
-    Measured(Measurement),
+    Measured(Box<Measurement>),
     Skipped(String),
 }
 

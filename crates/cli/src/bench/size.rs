@@ -38,7 +38,7 @@ impl Size {
 
 /// Bytes that a cell takes.
 #[derive(Clone, Copy)]
-struct Need {
+pub struct Need {
     files: u64,
     /// With the files, where those are in memory.
     memory: u64,
@@ -46,7 +46,7 @@ struct Need {
 
 impl Need {
     /// What no engine can do without.
-    fn least(cell: &Cell, medium: Medium) -> Self {
+    pub fn least(cell: &Cell, medium: Medium) -> Self {
         let files = cell.payload_bytes();
         Self {
             files,
@@ -55,7 +55,7 @@ impl Need {
     }
 
     /// What the hungriest takes: one copy in memory, two checkpoints and a log.
-    fn most(cell: &Cell, medium: Medium) -> Self {
+    pub fn most(cell: &Cell, medium: Medium) -> Self {
         let (payload, slack) = (cell.payload_bytes(), PARTITION_SLACK * u64::from(cell.threads));
         let files = 3 * payload + slack;
         let private = cell.driver_bytes() + payload.max(cell.config.memory) + payload / 4 + slack;
@@ -63,6 +63,16 @@ impl Need {
             files,
             memory: private.saturating_add(if medium == Medium::Tmpfs { files } else { 0 }),
         }
+    }
+
+    /// What is needed and what there is, if there is too little.
+    pub fn lack(self, room: Room, memory: u64) -> Option<String> {
+        let short = |what, needed: u64, free: u64| {
+            let describe = |size| bytes(size as f64);
+            (needed > free)
+                .then(|| format!("{} of {what}, and {} is free", describe(needed), describe(free)))
+        };
+        short("space", self.files, room.free_bytes).or_else(|| short("memory", self.memory, memory))
     }
 }
 
@@ -143,16 +153,9 @@ impl Fitter<'_> {
         size
     }
 
-    /// What is needed and what there is, if there is too little.
     fn lack(&self, size: Size, room: Room, need: fn(&Cell, Medium) -> Need) -> Option<String> {
-        let short = |what, needed: u64, free: u64| {
-            let describe = |size| bytes(size as f64);
-            (needed > free)
-                .then(|| format!("{} of {what}, and {} is free", describe(needed), describe(free)))
-        };
         self.workloads.iter().find_map(|workload| {
-            let Need { files, memory } = need(&self.args.cell(workload, size), room.medium);
-            short("space", files, room.free_bytes).or_else(|| short("memory", memory, self.memory))
+            need(&self.args.cell(workload, size), room.medium).lack(room, self.memory)
         })
     }
 }

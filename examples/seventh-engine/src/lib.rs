@@ -1,16 +1,32 @@
-//! A small outside engine, with one flush missing for the crash lab to find:
+//! A small engine from outside the workspace.
 //!
-//! ```sh
-//! cargo run --release --example append_log -- crash --engine append-log-buggy
-//! ```
-//!
-//! It appends each write to a region. A sync makes the entries durable, and then the word at the
-//! region's start that says where they end.
+//! It appends each write to a region, and a map says where each key's value is. A sync makes the
+//! entries durable, and then the word at the region's start that says where they end. The map is
+//! on the heap, where the device model does not see it, and space is never reclaimed.
 
 use nvstore_emulator::{Region, Storage};
-use nvstore_engine_core::{Capabilities, Engine, EngineSpec, Result};
+use nvstore_engine_core::{Capabilities, Engine, EngineSpec, Footprint, Result};
 use std::collections::BTreeMap;
-use std::process::ExitCode;
+
+/// The engine.
+pub const APPEND_LOG: EngineSpec = EngineSpec {
+    name: "append-log",
+    capabilities: Capabilities {
+        scans: false,
+        transactions: false,
+        checks: false,
+        read_only: false,
+        protocols: false,
+    },
+    open: |storage, _| AppendLog::open(storage, false),
+};
+
+/// Its twin, with one flush missing for the crash lab to find.
+pub const BUGGY: EngineSpec = EngineSpec {
+    name: "append-log-buggy",
+    open: |storage, _| AppendLog::open(storage, true),
+    ..APPEND_LOG
+};
 
 const WORD: u64 = 8;
 const FIRST_ENTRY: u64 = 64;
@@ -20,7 +36,8 @@ const DELETED: u64 = u64::MAX;
 
 struct AppendLog {
     region: Region,
-    values: BTreeMap<Vec<u8>, Vec<u8>>,
+    /// The offset and the length of each value.
+    values: BTreeMap<Vec<u8>, (u64, usize)>,
     end: u64,
     synced_end: u64,
     forgets_to_flush: bool,
@@ -48,7 +65,7 @@ impl AppendLog {
             if value_len == DELETED {
                 values.remove(&key);
             } else {
-                values.insert(key, region.read(at, value_len as usize)?.to_vec());
+                values.insert(key, (at, value_len as usize));
                 at += value_len;
             }
         }
@@ -83,12 +100,14 @@ impl AppendLog {
 
 impl Engine for AppendLog {
     fn get(&self, key: &[u8], value: &mut Vec<u8>) -> Result<bool> {
-        Ok(self.values.get(key).map(|found| found.clone_into(value)).is_some())
+        let Some(&(at, len)) = self.values.get(key) else { return Ok(false) };
+        self.region.read(at, len)?.clone_into(value);
+        Ok(true)
     }
 
     fn put(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
         self.append(key, Some(value))?;
-        self.values.insert(key.to_vec(), value.to_vec());
+        self.values.insert(key.to_vec(), (self.end - value.len() as u64, value.len()));
         Ok(())
     }
 
@@ -105,19 +124,8 @@ impl Engine for AppendLog {
         self.region.fence()?;
         self.publish_end()
     }
-}
 
-fn main() -> ExitCode {
-    let capabilities = Capabilities::default();
-    let sound = EngineSpec {
-        name: "append-log",
-        capabilities,
-        open: |storage, _| AppendLog::open(storage, false),
-    };
-    let buggy = EngineSpec {
-        name: "append-log-buggy",
-        open: |storage, _| AppendLog::open(storage, true),
-        ..sound
-    };
-    nvstore_cli::main(&[&nvstore::ENGINES[..], &[sound, buggy]].concat())
+    fn footprint(&self) -> Footprint {
+        Footprint { log: self.end, other: self.region.len() - self.end, ..Footprint::default() }
+    }
 }

@@ -1,0 +1,148 @@
+//! Findings about throughput.
+
+use super::evidence::{
+    Evidence, RATE, Setting, each, each_pair, geometric_mean, percent, six, times,
+};
+use super::{LATENCIES, MIXES, SKEWS};
+use crate::study::driver::PAIRS;
+use crate::study::settings::HOST;
+use nvstore_study::{Finding, Spread, Verdict, text};
+
+/// A ratio of throughputs above this is a tie at worst.
+const TIE: f64 = 0.95;
+
+pub fn greatest_gain(seen: &Evidence) -> Option<Finding> {
+    let cases = Setting::all().flat_map(|setting| PAIRS.map(|pair| (setting, pair)));
+    let gains = cases.map(|(setting, pair)| Some((seen.gain(setting, pair)?, setting, pair)));
+    let gains: Vec<_> = gains.collect::<Option<_>>()?;
+    let &(best, setting, [old, new]) =
+        gains.iter().max_by(|a, b| a.0.median.total_cmp(&b.0.median))?;
+
+    let published = Setting::PUBLISHED;
+    let stall = |[old, new]: [&str; 2]| {
+        seen.at(published, old).ratio(&seen.at(published, new), "stall_ns_per_op")
+    };
+    let bare = |engine| seen.of("devices", engine).with("profile", HOST);
+    let mut why = format!(
+        "The largest gain is {new} over {old} ({setting}), from {} to {} over the repetitions. At \
+         {published}, the in-place, copy-on-write and log-structured twins gain {}, where the paper \
+         has 2.0×, 5.5× and 2.6×. There the traditional engines wait {} as long for the device. \
+         With no emulation at all, the gains are {}.",
+        times(best.least),
+        times(best.most),
+        each_pair(|pair| seen.gain(published, pair))?,
+        each_pair(stall)?,
+        each_pair(|[old, new]| bare(new).ratio(&bare(old), RATE))?,
+    );
+    let alone = |engine| seen.of("group-commit", engine).with("group_commit", 1);
+    if let Some(gains) = each_pair(|[old, new]| alone(new).ratio(&alone(old), RATE)) {
+        why += &format!(" With a sync for every commit they are {gains}.");
+    }
+    let split = |engine: &str| seen.of("time-split", engine).with("workload", published.mix);
+    if let Some(shares) = each(six(), |engine| split(engine).median("recovery_share").map(percent))
+    {
+        why += &format!(" The share of time that goes to recovery mechanisms is: {shares}.");
+    }
+    let measured = format!("up to {} ({new})", times(best.median));
+    Some(Finding { measured, verdict: Verdict::of_gain(best, 5.5), why })
+}
+
+pub fn in_place_is_best(seen: &Evidence) -> Option<Finding> {
+    let closest = |setting| {
+        let lead = |rival| {
+            Some((seen.at(setting, "nvm-inp").ratio(&seen.at(setting, rival), RATE)?, rival))
+        };
+        let leads: Vec<_> =
+            six().filter(|&rival| rival != "nvm-inp").map(lead).collect::<Option<_>>()?;
+        let (lead, rival) = leads.into_iter().min_by(|a, b| a.0.median.total_cmp(&b.0.median))?;
+        Some((lead, rival, setting))
+    };
+    let cases: Vec<_> = Setting::all().map(closest).collect::<Option<_>>()?;
+    let held = cases.iter().filter(|(lead, ..)| lead.median >= TIE || lead.most >= 1.0).count();
+    let &(worst, rival, setting) = cases.iter().min_by(|a, b| a.0.median.total_cmp(&b.0.median))?;
+
+    let overall = |engine: &str| {
+        let rate =
+            geometric_mean(Setting::all().map(|setting| seen.at(setting, engine).median(RATE)))?;
+        Some(text::number((rate / 1e3).round()))
+    };
+    let traffic = |engine: &str| {
+        let count = |field| seen.at(setting, engine).median(field).map(text::number);
+        Some(format!(
+            "loads {} lines a transaction and stores {}",
+            count("loads_per_op")?,
+            count("stores_per_op")?
+        ))
+    };
+    let why = format!(
+        "Geometric means over all settings, in thousand txn/s: {}. It does worst at {setting}, \
+         with {} of the throughput of {rival}; there {}.",
+        each(six(), overall)?,
+        percent(worst.median),
+        each(["nvm-inp", rival], traffic)?,
+    );
+    let measured = format!("best or tied in {held} of {} settings", cases.len());
+    Some(Finding { measured, verdict: Verdict::of_cases(held, cases.len()), why })
+}
+
+pub fn latency_matters_most(seen: &Evidence) -> Option<Finding> {
+    // Fastest over slowest along one axis, averaged over the other two.
+    let effect = |engine: &str, along: &dyn Fn(Setting) -> Vec<Setting>| {
+        geometric_mean(Setting::all().map(|setting| {
+            let rates = along(setting).into_iter().map(|one| seen.at(one, engine).median(RATE));
+            Spread::of(rates.collect::<Option<Vec<_>>>()?).map(|rates| rates.most / rates.least)
+        }))
+    };
+    let effects = |engine: &str| {
+        Some([
+            effect(engine, &|at| LATENCIES.map(|latency| Setting { latency, ..at }).into())?,
+            effect(engine, &|at| MIXES.map(|mix| Setting { mix, ..at }).into())?,
+            effect(engine, &|at| SKEWS.map(|skew| Setting { skew, ..at }).into())?,
+        ])
+    };
+    let all: Vec<[f64; 3]> = six().map(effects).collect::<Option<_>>()?;
+    let held = all.iter().filter(|[latency, mix, skew]| latency > mix && latency > skew).count();
+    let [latency, mix, skew] =
+        [0, 1, 2].map(|axis| geometric_mean(all.iter().map(|one| Some(one[axis]))).map(times));
+
+    let stalls = |engine: &str| {
+        let of = |mix| seen.at(Setting { mix, ..Setting::PUBLISHED }, engine);
+        of("write-heavy")
+            .ratio(&of("read-only"), "stall_ns_per_op")
+            .map(|ratio| times(ratio.median))
+    };
+    let why = format!(
+        "The effects of latency, mix and skew on each engine are: {}. Eight times the latency can \
+         slow an engine 8× at most, and only its wait for the device, while writes add to both its \
+         work and its wait. From read-only to write-heavy the wait alone grows: {}. The paper's own \
+         results move by 1.8× (Log) to 12× (CoW) with the mix.",
+        each(six(), |engine| Some(effects(engine)?.map(times).join(" / ")))?,
+        each(six(), stalls)?,
+    );
+    let measured =
+        format!("for {held} of 6 engines; latency {}, mix {}, skew {}", latency?, mix?, skew?);
+    Some(Finding { measured, verdict: Verdict::of_cases(held, all.len()), why })
+}
+
+pub fn gains_shrink(seen: &Evidence) -> Option<Finding> {
+    let (fast, slow) = (Setting::PUBLISHED, Setting { latency: "high", ..Setting::PUBLISHED });
+    let shrinks = |pair| Some(seen.gain(slow, pair)?.median < seen.gain(fast, pair)?.median);
+    let held = PAIRS
+        .map(shrinks)
+        .into_iter()
+        .collect::<Option<Vec<_>>>()?
+        .into_iter()
+        .filter(|&held| held)
+        .count();
+    let stall =
+        |[old, new]: [&str; 2]| seen.at(slow, old).ratio(&seen.at(slow, new), "stall_ns_per_op");
+    let why = format!(
+        "As latency grows, a gain moves towards the ratio of the two engines' waits for the device, \
+         which is {} here. It shrinks only where that is below the gain at the latency of DRAM, as \
+         when the traditional engine is held back by its software and not by its traffic.",
+        each_pair(stall)?
+    );
+    let [fast, slow] = [fast, slow].map(|setting| each_pair(|pair| seen.gain(setting, pair)));
+    let measured = format!("{} become {}", fast?, slow?);
+    Some(Finding { measured, verdict: Verdict::of_cases(held, PAIRS.len()), why })
+}
