@@ -27,6 +27,7 @@ mod scratch;
 mod store;
 mod study;
 mod worker;
+mod ycsb;
 
 use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser, Subcommand};
@@ -54,6 +55,9 @@ enum Command {
     Crash(Box<crash::Args>),
     /// Reproduce a paper's evaluation or run your own study, and write a report
     Study(Box<study::Args>),
+    /// Run YCSB workload files, with YCSB's flags and output
+    #[command(subcommand)]
+    Ycsb(Box<ycsb::Command>),
     /// Print a completion script for a shell
     Completions(completions::Args),
     #[command(name = crash::WRITER, hide = true)]
@@ -67,7 +71,7 @@ enum Command {
 /// Measurements run in child processes of the current executable, so call this first thing in
 /// `main`, always with the same engines.
 pub fn main(engines: &[EngineSpec]) -> ExitCode {
-    let outcome = match Cli::try_parse() {
+    let outcome = match Cli::try_parse_from(ycsb::respell(std::env::args_os())) {
         Ok(Cli { command }) => match command {
             Command::Store(command) => store::run(&command),
             Command::Completions(args) => completions::run(&args, &Cli::command()),
@@ -75,6 +79,7 @@ pub fn main(engines: &[EngineSpec]) -> ExitCode {
             Command::Calibrate(args) => calibrate::run(&args),
             Command::Crash(args) => crash::run(&args, engines),
             Command::Study(args) => study::run(&args, engines),
+            Command::Ycsb(command) => ycsb::run(&command),
             Command::Writer(args) => crash::write(&args, engines),
             Command::Worker => worker::serve(engines),
         },

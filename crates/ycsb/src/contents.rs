@@ -3,16 +3,12 @@
 //! Generating a script advances this model to the script's end, so the model is both the source
 //! of the operations and the answer that a store is checked against. It takes two bytes a field.
 
-use crate::distribution::{LengthPicker, RecordPicker, below};
+use crate::distribution::RecordPicker;
+use crate::draws::Draws;
 use crate::error::{ensure_within, reserve};
 use crate::records::Values;
-use crate::script::missing;
-use crate::{
-    Error, Kind, Op, RecordId, Result, Schema, Script, Target, Updates, Version, Workload,
-};
-use rand::distr::weighted::WeightedIndex;
-use rand::{RngExt, SeedableRng};
-use rand_xoshiro::Xoshiro256PlusPlus;
+use crate::script::{missing, wrong};
+use crate::{Error, Op, RecordId, Result, Schema, Script, Target, Updates, Version, Workload};
 
 /// One of several partitions. It owns the records whose number leaves `index` when divided by
 /// `count`.
@@ -71,30 +67,15 @@ impl Contents {
         if workload.schema != self.schema || self.records == 0 {
             return Err(Error::Invalid("load records of the workload's schema first".into()));
         }
-        let mut random = Xoshiro256PlusPlus::seed_from_u64(seed);
-        (0..self.share.index).for_each(|_| random.jump());
-        let kinds = WeightedIndex::new(workload.mix.weights()).expect("the mix was validated");
         let inserts = workload.mix.expected_inserts(ops).min(u32::MAX.into());
-        let mut picker = RecordPicker::new(workload.requests, self.records, inserts);
-        let scan_lengths = LengthPicker::new(workload.scan_lengths);
+        let picker = RecordPicker::new(workload.requests, self.records, 2 * inserts);
+        let mut draws = Draws::new(workload, picker, seed, self.share.index);
 
         self.script(ops, workload.updates, |contents| {
-            let with_change = match Kind::ALL[random.sample(&kinds)] {
-                Kind::Insert => return contents.insert(),
-                Kind::Read => {
-                    return contents.id(picker.pick(contents.records, &mut random)).map(Op::Read);
-                }
-                Kind::Scan => {
-                    let record = contents.id(picker.pick(contents.records, &mut random))?;
-                    return Ok(Op::Scan(record, scan_lengths.pick(|| random.random()) as u16));
-                }
-                Kind::Update => Op::Update,
-                Kind::ReadModifyWrite => Op::ReadModifyWrite,
-            };
-            let position = picker.pick(contents.records, &mut random);
-            let field = below(contents.schema.fields.into(), random.random()) as u8;
-            let version = contents.update(position, field, workload.updates);
-            Ok(with_change(contents.id(position)?, field, version))
+            let Some(request) = draws.next(contents.records) else { return contents.insert() };
+            let update = |field| contents.update(request.position, field, workload.updates);
+            let version = request.field.map(update).unwrap_or_default();
+            Ok(request.on(contents.id(request.position)?, version))
         })
     }
 
@@ -114,7 +95,7 @@ impl Contents {
                 return Err(missing(record));
             }
             if found != values.tuple(record, |field| versions[usize::from(field)]) {
-                return Err(Error::Mismatch(format!("record {} has the wrong value", record.0)));
+                return Err(wrong(record));
             }
             payload += (key.len() + found.len()) as u64;
             each()?;

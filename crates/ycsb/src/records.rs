@@ -20,10 +20,18 @@ impl Version {
     pub(crate) fn next(self) -> Self {
         Self(self.0.wrapping_add(1))
     }
+
+    /// Where a writer that does not know the fields' versions starts.
+    pub(crate) fn scattered(writer: u64) -> Self {
+        Self(mix(writer) as u16)
+    }
 }
 
 /// 2^64 divided by the golden ratio. Its multiples spread evenly and have no short period.
 pub(crate) const GOLDEN: u64 = 0x9e37_79b9_7f4a_7c15;
+
+const GOLDEN_INVERSE: u16 = 0x733d;
+const _: () = assert!(GOLDEN_INVERSE.wrapping_mul(GOLDEN as u16) == 1);
 
 #[inline]
 fn mix(number: u64) -> u64 {
@@ -71,13 +79,30 @@ pub(crate) struct Values {
 
 impl Values {
     pub fn new(schema: &Schema) -> Self {
-        let longest = schema.field_lengths.max as usize;
+        Self::with_lengths(schema.fields, LengthPicker::new(schema.field_lengths))
+    }
+
+    pub fn with_lengths(fields: u16, lengths: LengthPicker) -> Self {
+        let longest = lengths.longest() as usize;
         Self {
-            fields: schema.fields,
-            lengths: LengthPicker::new(schema.field_lengths),
+            fields,
+            lengths,
             noise: (0..longest.div_ceil(8) as u64).map(|word| mix(!word)).collect(),
-            buffer: vec![0; usize::from(schema.fields) * longest + 8],
+            buffer: vec![0; usize::from(fields) * longest + 8],
         }
+    }
+
+    /// Whether each field of `value` is some version of that field of the record.
+    pub fn could_be(&mut self, record: RecordId, mut value: &[u8]) -> bool {
+        (0..self.fields).map(|field| field as u8).all(|field| {
+            let Some(found) = value.split_off(..self.length(record, field)) else { return false };
+            // A version has 16 bits, so the first two bytes of the stamp give it away.
+            let start = u16::from_le_bytes([found[0], found.get(1).copied().unwrap_or(0)]);
+            let unversioned = self.noise[0].wrapping_add(identity(record, field)) as u16;
+            let version = Version(start.wrapping_sub(unversioned).wrapping_mul(GOLDEN_INVERSE));
+            let length = self.fill(0, record, field, version);
+            self.buffer[..length] == *found
+        }) && value.is_empty()
     }
 
     /// A whole value, given the version of each field.
@@ -138,6 +163,21 @@ mod tests {
         assert_eq!(key(1, KeyOrder::Hashed, 1), "user8517097267634966620");
         assert_eq!(key(22, KeyOrder::Hashed, 700), "user0002865750847917140739");
         assert_eq!(key(8, KeyOrder::Ordered, 1), "user00000001");
+    }
+
+    #[test]
+    fn a_value_is_recognised_in_any_version_and_not_once_damaged() {
+        let mut values = Values::new(&Schema::PAPER);
+        let mut value =
+            values.tuple(RecordId(7), |field| Version(6000 * u16::from(field))).to_vec();
+        assert!(values.could_be(RecordId(7), &value));
+        assert!(!values.could_be(RecordId(8), &value));
+        assert!(!values.could_be(RecordId(7), &value[..999]));
+        for at in 0..value.len() {
+            value[at] ^= 1;
+            assert!(!values.could_be(RecordId(7), &value), "{at}");
+            value[at] ^= 1;
+        }
     }
 
     #[test]

@@ -54,6 +54,17 @@ impl Op {
         }
     }
 
+    /// The calls that a store sees: a read and an update for a read-modify-write, or else itself.
+    pub fn calls(self) -> impl Iterator<Item = Self> {
+        let (first, second) = match self {
+            Self::ReadModifyWrite(record, field, version) => {
+                (Self::Read(record), Some(Self::Update(record, field, version)))
+            }
+            _ => (self, None),
+        };
+        std::iter::once(first).chain(second)
+    }
+
     /// The record that it names.
     #[inline]
     pub fn record(self) -> RecordId {
@@ -80,6 +91,10 @@ impl Script {
         &self.ops
     }
 
+    pub(crate) fn player(&self) -> Player {
+        Player::new(self.schema, self.updates, Values::new(&self.schema))
+    }
+
     /// The bytes that the operations ask to write: new keys, and new values or fields.
     pub(crate) fn written_bytes(&self) -> u64 {
         let (values, mut key) = (Values::new(&self.schema), Vec::new());
@@ -100,22 +115,28 @@ impl Script {
     }
 }
 
-/// Turns a script's operations into calls, reusing its buffers.
-pub(crate) struct Player<'a> {
-    script: &'a Script,
+/// Turns operations into calls, reusing its buffers.
+pub(crate) struct Player {
+    schema: Schema,
+    updates: Updates,
     values: Values,
     key: Vec<u8>,
     copy: Vec<u8>,
 }
 
-impl<'a> Player<'a> {
-    pub fn new(script: &'a Script) -> Self {
-        Self { script, values: Values::new(&script.schema), key: Vec::new(), copy: Vec::new() }
+impl Player {
+    pub fn new(schema: Schema, updates: Updates, values: Values) -> Self {
+        Self { schema, updates, values, key: Vec::new(), copy: Vec::new() }
+    }
+
+    /// Fails unless the value that was read last is some version of the record's.
+    pub fn verify_read(&mut self, record: RecordId) -> Result<()> {
+        self.values.could_be(record, &self.copy).then_some(()).ok_or_else(|| wrong(record))
     }
 
     #[inline]
     pub fn play(&mut self, op: Op, target: &mut impl Target) -> Result<()> {
-        self.script.schema.key(op.record(), &mut self.key);
+        self.schema.key(op.record(), &mut self.key);
         let found = match op {
             Op::Read(_) => self.read(target)?,
             Op::Update(record, field, version) => self.update(record, field, version, target)?,
@@ -141,7 +162,7 @@ impl<'a> Player<'a> {
         version: Version,
         target: &mut impl Target,
     ) -> Result<bool> {
-        if self.script.updates == Updates::WholeTuple {
+        if self.updates == Updates::WholeTuple {
             return self.put(record, version, target);
         }
         let (offset, bytes) = self.values.field(record, field, version);
@@ -170,4 +191,9 @@ impl<'a> Player<'a> {
 #[cold]
 pub(crate) fn missing(record: RecordId) -> Error {
     Error::Mismatch(format!("record {} is missing", record.0))
+}
+
+#[cold]
+pub(crate) fn wrong(record: RecordId) -> Error {
+    Error::Mismatch(format!("record {} has the wrong value", record.0))
 }

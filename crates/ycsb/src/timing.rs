@@ -6,7 +6,6 @@
 //! ratio, which fall in step with no periodic work such as a group's sync.
 
 use crate::records::GOLDEN;
-use crate::script::Player;
 use crate::{Kind, Result, Script, Target};
 use hdrhistogram::Histogram;
 use std::time::{Duration, Instant};
@@ -59,7 +58,7 @@ impl Timing {
     }
 }
 
-fn histogram() -> Histogram<u64> {
+pub(crate) fn histogram() -> Histogram<u64> {
     Histogram::new_with_bounds(1, HOUR_NS, 2).expect("the bounds are valid")
 }
 
@@ -76,7 +75,7 @@ impl Script {
         target: &mut T,
         mut pause: impl FnMut(&T, u64) -> Result<()>,
     ) -> Result<Timing> {
-        let (mut player, clock) = (Player::new(self), quanta::Clock::new());
+        let (mut player, clock) = (self.player(), quanta::Clock::new());
         let mut latencies = Kind::ALL.map(|_| histogram());
         let (mut one_in, mut phase, mut paused) = (8, 0u64, Duration::ZERO);
         let start = Instant::now();

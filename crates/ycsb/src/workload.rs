@@ -77,6 +77,8 @@ pub struct Mix {
 pub enum Requests {
     /// Every loaded record alike.
     Uniform,
+    /// The loaded records in turn, round and round.
+    Sequential,
     /// Zipfian with θ = 0.99, the popular records scattered by a hash.
     Zipfian,
     /// Zipfian by age, the newest record first.
@@ -154,6 +156,10 @@ impl Mix {
         [self.read, self.update, self.insert, self.scan, self.read_modify_write]
     }
 
+    pub(crate) fn only_inserts(&self) -> bool {
+        Self { insert: 0.0, ..*self } == Self::default()
+    }
+
     /// How many of `ops` operations are expected to be inserts.
     pub fn expected_inserts(&self, ops: u64) -> u64 {
         (ops as f64 * self.insert / self.weights().iter().sum::<f64>()) as u64
@@ -180,7 +186,9 @@ impl Workload {
                 ensure_within("the exponential percentile", percentile, 0.001..=99.999)?;
                 ensure_within("the exponential fraction", fraction, 1e-9..=1.0)
             }
-            Requests::Uniform | Requests::Zipfian | Requests::Latest => Ok(()),
+            Requests::Uniform | Requests::Sequential | Requests::Zipfian | Requests::Latest => {
+                Ok(())
+            }
         }
     }
 }
