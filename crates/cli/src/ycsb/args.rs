@@ -53,7 +53,7 @@ pub struct Args {
     #[arg(long, value_hint = clap::ValueHint::DirPath)]
     dir: Option<String>,
     /// The same as ENGINE (nvstore.engine)
-    #[arg(long)]
+    #[arg(long, alias = "db")]
     engine: Option<String>,
     /// Partitions of a new store, each with one writer (nvstore.partitions) [default: 1]
     #[arg(long, value_name = "N")]

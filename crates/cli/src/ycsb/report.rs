@@ -77,6 +77,9 @@ impl Status {
     }
 
     pub fn show(&mut self, elapsed: Duration, ops: u64) {
+        if ops == self.shown_ops && elapsed.as_secs() == self.shown_at.as_secs() {
+            return;
+        }
         let current = rate(ops - self.shown_ops, elapsed.saturating_sub(self.shown_at));
         let seconds = elapsed.as_secs();
         output::note(format_args!(
