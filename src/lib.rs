@@ -28,6 +28,7 @@ mod options;
 mod stats;
 mod store;
 mod table;
+mod ticket;
 mod tx;
 #[cfg(feature = "serde")]
 mod typed;
@@ -39,10 +40,11 @@ pub use iter::Iter;
 pub use key::{MAX_KEY, MAX_VALUE};
 pub use kind::{ENGINES, EngineKind};
 pub use nvstore_emulator::{Error, Medium, Result};
-pub use nvstore_engine_core::Footprint;
+pub use nvstore_engine_core::{Footprint, Protocol};
 pub use options::Options;
 pub use stats::Stats;
 pub use table::{Mismatch, Table};
+pub use ticket::Ticket;
 pub use tx::{ReadTx, Snapshot, Tx, WriteTx};
 #[cfg(feature = "serde")]
 pub use typed::{
@@ -55,5 +57,6 @@ pub use typed::{
 #[doc = include_str!("../docs/library.md")]
 #[doc = include_str!("../docs/engines.md")]
 #[doc = include_str!("../docs/durability.md")]
+#[doc = include_str!("../docs/commit-protocols.md")]
 #[doc = include_str!("../docs/migrating.md")]
 struct Manual;

@@ -1,7 +1,7 @@
 //! How a store is opened.
 
 use crate::store::{Directory, MAX_PARTITIONS, Store};
-use crate::{Db, EngineKind, Error, Result};
+use crate::{Db, EngineKind, Error, Protocol, Result};
 use nvstore_emulator::{Access, Storage, available_memory};
 use nvstore_engine_core::Config;
 use std::io::ErrorKind;
@@ -36,6 +36,7 @@ pub struct Options {
     pub(crate) device: Option<PathBuf>,
     max_size: Option<u64>,
     memory: Option<u64>,
+    protocol: Protocol,
     access: Access,
     lock_wait: Duration,
     tuning: Option<Config>,
@@ -63,6 +64,7 @@ impl Options {
             device: None,
             max_size: None,
             memory: None,
+            protocol: Protocol::default(),
             access: Access::ReadWrite,
             lock_wait: Duration::ZERO,
             tuning: None,
@@ -169,6 +171,22 @@ impl Options {
         Self { lock_wait, ..self }
     }
 
+    /// How the NVM-aware engines commit: `eager` unless set. `speculative:N` also sets, for any
+    /// engine, how many [deferred](crate::Table::write_deferred) commits share a sync. Under every
+    /// protocol an ordinary write is durable on return. A store can be reopened with another.
+    ///
+    /// ```
+    /// # let dir = tempfile::tempdir().unwrap();
+    /// let db = nvstore::Options::new().protocol("speculative:2".parse()?).open(dir.path())?;
+    /// db.write_deferred(|tx| tx.put("a", "1"))?;
+    /// let ((), ticket) = db.write_deferred(|tx| tx.put("b", "2"))?;
+    /// assert_eq!(db.durable_ticket(), ticket);
+    /// # Ok::<(), nvstore::Error>(())
+    /// ```
+    pub fn protocol(self, protocol: Protocol) -> Self {
+        Self { protocol, ..self }
+    }
+
     /// Puts a new store's pool on a DAX device such as `/dev/dax0.0`, **overwriting it**. The
     /// directory keeps a link to it. Needs an NVM-aware engine and one partition.
     ///
@@ -267,6 +285,7 @@ impl Options {
                 .map_or(unknown, |bytes| ((bytes / 4).min(LARGEST_DEFAULT_MEMORY), bytes / 4 * 3))
         });
         Ok(Config {
+            protocol: self.protocol,
             max_size: self.max_size.map_or(u64::MAX, |size| size / shares),
             memory: (memory / shares).max(LEAST_MEMORY),
             table_memory: (table_memory / shares).max(LEAST_MEMORY),

@@ -1,7 +1,7 @@
 //! The `Db` itself under the crash lab: creation, partitions, tables, range deletes, compaction
 //! and backup. An adapter presents it as an engine.
 
-use nvstore::{Db, EngineKind, Error, Options, Result, Table, WriteTx};
+use nvstore::{Db, EngineKind, Error, Options, Result, Table, Ticket, WriteTx};
 use nvstore_crash::conformance::{self, Place};
 use nvstore_crash::{Plan, Tally, Trial};
 use nvstore_emulator::{Access, Medium, Storage};
@@ -21,18 +21,23 @@ struct Adapter {
     /// The open transaction, encoded. It is replayed and rolled back to answer each call.
     pending: Vec<u8>,
     chores: [Event; 2],
+    /// The last deferred commit, if commits are deferred.
+    ticket: Option<Ticket>,
 }
 
-const fn spec<const KIND: usize, const PARTITIONS: usize>() -> EngineSpec {
+const fn spec<const KIND: usize, const PARTITIONS: usize, const DEFERS: bool>() -> EngineSpec {
     let open = |storage: &Storage, config: &Config| {
         let options = Options::new().engine(EngineKind::ALL[KIND]).partitions(PARTITIONS);
         let backup = storage.scoped("backup.");
         if backup.exists("nvstore")? && storage.access() == Access::ReadWrite {
             options.clone().open_on(backup.clone(), config.clone())?.check()?;
         }
-        let db = options.open_on(storage.scoped("store."), config.clone())?;
+        let protocol = if DEFERS { "speculative:2".parse()? } else { config.protocol };
+        let db =
+            options.open_on(storage.scoped("store."), Config { protocol, ..config.clone() })?;
         let (second, chores) = (db.existing_table("second")?, [("compact", 0), ("backup", 0)]);
-        let adapter = Adapter { open: Some((db, second)), backup, pending: Vec::new(), chores };
+        let (ticket, pending) = (DEFERS.then(|| db.durable_ticket()), Vec::new());
+        let adapter = Adapter { open: Some((db, second)), backup, pending, chores, ticket };
         Ok(Box::new(adapter) as Box<dyn Engine>)
     };
     EngineSpec { open, ..nvstore::ENGINES[KIND] }
@@ -74,9 +79,9 @@ impl Adapter {
     }
 
     fn look<T>(&self, look: impl FnOnce(&mut WriteTx) -> Result<T>) -> Result<T> {
-        let stop = self
-            .db()
-            .write(|tx| Err::<(), _>(Stop::Answer(self.replay(tx).and_then(|()| look(tx))?)));
+        let stop = self.db().write_deferred(|tx| {
+            Err::<(), _>(Stop::Answer(self.replay(tx).and_then(|()| look(tx))?))
+        });
         match stop.unwrap_err() {
             Stop::Answer(answer) => Ok(answer),
             Stop::Failed(error) => Err(error),
@@ -149,13 +154,16 @@ impl Engine for Adapter {
 
     fn commit(&mut self) -> Result<()> {
         // Chores come first, so that one which fails leaves the transaction uncommitted.
-        match checksum(&self.pending, 0) % 5 {
+        match checksum(&self.pending, 0) % if self.ticket.is_some() { 9 } else { 5 } {
             _ if self.pending.is_empty() => return Ok(()),
             0 => self.db().compact().map(|()| self.chores[0].1 += 1)?,
             1 => self.back_up().map(|()| self.chores[1].1 += 1)?,
             _ => {}
         }
-        self.db().write(|tx| self.replay(tx))?;
+        match self.ticket {
+            Some(_) => self.ticket = Some(self.db().write_deferred(|tx| self.replay(tx))?.1),
+            None => self.db().write(|tx| self.replay(tx))?,
+        }
         self.pending.clear();
         Ok(())
     }
@@ -165,8 +173,10 @@ impl Engine for Adapter {
         Ok(())
     }
 
+    /// Trusts a ticket that is reported durable, so that the lab checks the report.
     fn sync(&mut self) -> Result<()> {
-        Ok(())
+        let waiting = self.ticket.filter(|&ticket| self.db().durable_ticket() < ticket);
+        waiting.map_or(Ok(()), |ticket| self.db().wait_durable(ticket))
     }
 
     fn check(&self) -> Result<()> {
@@ -213,7 +223,7 @@ macro_rules! each_engine {
     ($($name:ident: $kind:ident, $partitions:literal;)*) => {$(
         #[test]
         fn $name() {
-            survives(spec::<{ EngineKind::$kind as usize }, $partitions>());
+            survives(spec::<{ EngineKind::$kind as usize }, $partitions, false>());
         }
     )*};
 }
@@ -229,8 +239,18 @@ each_engine! {
 }
 
 #[test]
+fn deferred_commits_in_one_partition() {
+    survives(spec::<{ EngineKind::NvmInp as usize }, 1, true>());
+}
+
+#[test]
+fn deferred_commits_across_partitions() {
+    survives(spec::<{ EngineKind::NvmInp as usize }, 2, true>());
+}
+
+#[test]
 fn every_sync_of_the_db_is_needed() {
-    let spec = spec::<{ EngineKind::Cow as usize }, 2>();
+    let spec = spec::<{ EngineKind::Cow as usize }, 2, false>();
     let sites = plan(60)
         .audit(&spec, &mut |_| ControlFlow::Continue(()))
         .unwrap_or_else(|found| panic!("{found}"));

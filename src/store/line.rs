@@ -27,8 +27,8 @@ pub struct Line {
 #[derive(Default)]
 pub struct Group(Option<Arc<OnceLock<Result<()>>>>);
 
-/// A commit's claim on the outcome of its group's sync.
-pub struct Ticket(Arc<OnceLock<Result<()>>>);
+/// A commit's place in a group, from which it learns how the sync went.
+pub struct Place(Arc<OnceLock<Result<()>>>);
 
 impl Line {
     /// Stands in line while `lock` waits. The caller then has to join the group or end it.
@@ -74,8 +74,8 @@ impl Group {
         self.0.as_ref().map_or(0, |shared| Arc::strong_count(shared) - 1)
     }
 
-    pub fn join(&mut self) -> Ticket {
-        Ticket(Arc::clone(self.0.get_or_insert_default()))
+    pub fn join(&mut self) -> Place {
+        Place(Arc::clone(self.0.get_or_insert_default()))
     }
 
     /// Tells every commit how its sync went.
@@ -97,7 +97,7 @@ impl Drop for Group {
     }
 }
 
-impl Ticket {
+impl Place {
     pub fn wait(self) -> Result<()> {
         self.0.wait().as_ref().map_err(Error::duplicate).copied()
     }

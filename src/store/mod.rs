@@ -15,6 +15,7 @@ mod rebuild;
 mod reentry;
 mod spanning;
 mod view;
+mod window;
 mod writer;
 
 pub use directory::Directory;
@@ -24,18 +25,20 @@ pub use reentry::Identity;
 pub use writer::Writer;
 
 use crate::iter::Source;
-use crate::{Error, Options, Result, Stats};
+use crate::{Error, Options, Result, Stats, Ticket};
 use backlog::Backlog;
 use generation::Generation;
 use intent::Intent;
 use meta::{Meta, partition_of};
 use nvstore_emulator::{Access, Medium, Storage};
 use nvstore_engine_core::{Config, Direction, Engine, Footprint, KeyRange, Visitor};
-use partition::{Exclusive, Partition, Shared};
+use partition::{Claim, Exclusive, Partition, Shared};
 use pinned::Pins;
-use spanning::Spanning;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use spanning::{Due, Spanning};
+use std::ops::Range;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLockWriteGuard};
 use view::View;
+use window::Window;
 use writer::Transaction;
 
 pub struct Store {
@@ -43,6 +46,7 @@ pub struct Store {
     /// `None` with one partition. Locked only while all partitions are.
     intent: Mutex<Option<Intent>>,
     spanning: Spanning,
+    window: Arc<Window>,
     /// Locked by a backup or compaction for as long as it runs.
     meta: Mutex<Meta>,
     /// As the store was opened: its engine and partitions never change.
@@ -79,20 +83,21 @@ impl Store {
             None => return Err(Error::Invalid("the directory holds no store".into())),
         };
         let shares_syncs = storage.medium() == Medium::Disk;
-        let spanning = Spanning::new(shares_syncs);
+        let identity = Identity::new();
         Ok(Self {
             partitions: engines
                 .into_iter()
-                .map(|engine| Partition::new(engine, shares_syncs, spanning.gate()))
+                .map(|engine| Partition::new(engine, shares_syncs))
                 .collect(),
             intent: Mutex::new(intent),
-            spanning,
+            spanning: Spanning::new(shares_syncs),
+            window: Arc::new(Window::new(config.protocol, identity)),
             meta: Mutex::new(meta),
             shape: meta,
             config,
             pins: Pins::default(),
             backlog: Arc::default(),
-            identity: Identity::new(),
+            identity,
             is_closed: false,
             directory,
         })
@@ -110,7 +115,13 @@ impl Store {
         work: impl FnOnce(&mut dyn Engine) -> Result<T>,
     ) -> Result<T> {
         self.before_writing()?;
-        self.partition(key).transact(|state| work(state.writing(key)))
+        let index = partition_of(key, self.partitions.len());
+        let mut state = self.partitions[index].queue();
+        if state.claim != Claim::Nothing {
+            drop(state);
+            state = self.exclusive(index)?;
+        }
+        self.partitions[index].transact(state, |state| work(state.writing(key)))
     }
 
     /// Runs a user's `work` as a transaction over all partitions.
@@ -121,32 +132,45 @@ impl Store {
         self.before_writing()?;
         let _inside = self.identity.enter()?;
         match &*self.partitions {
-            [only] => only.transact(|state| Transaction::run(&mut [state], None, work)),
-            _ => self.write_across(work),
+            [only] => only.transact(only.queue(), |all| Transaction::run(&mut [all], None, work)),
+            _ => self.write_across(Due::OnReturn, work, |done| done),
+        }
+    }
+
+    /// The same, but the transaction may not be durable yet.
+    pub fn write_deferred<T, E: From<Error>>(
+        &self,
+        work: impl FnOnce(&mut dyn Writer) -> Result<T, E>,
+    ) -> Result<(T, Ticket), E> {
+        self.before_writing()?;
+        let _inside = self.identity.enter()?;
+        match &*self.partitions {
+            [only] => only.defer(&self.window, |all| Transaction::run(&mut [all], None, work)),
+            _ => self.write_across(Due::Later, work, |done| (done, self.window.issue())),
         }
     }
 
     /// Runs a user's `work` with writers locked out.
     pub fn read_all<T>(&self, work: impl FnOnce(&dyn Source) -> T) -> Result<T> {
         let _inside = self.identity.enter()?;
-        if let [only] = &*self.partitions {
-            return Ok(work(&View(&[only.read()?])));
+        if self.partitions.len() == 1 {
+            return Ok(work(&View(&[self.read(0)?])));
         }
         let locked: Vec<Shared> =
-            self.partitions.iter().map(Partition::read).collect::<Result<_>>()?;
+            self.indexes().map(|index| self.read(index)).collect::<Result<_>>()?;
         Ok(work(&View(&locked)))
     }
 
     pub fn check(&self) -> Result<()> {
         self.identity.ensure_outside()?;
-        self.partitions.iter().try_for_each(|partition| partition.read()?.engine.check())
+        self.indexes().try_for_each(|index| self.read_synced(index)?.engine.check())
     }
 
     pub fn stats(&self) -> Result<Stats> {
         self.identity.ensure_outside()?;
         let mut footprint = Footprint::default();
-        for partition in &self.partitions {
-            footprint = footprint + partition.read()?.engine.footprint();
+        for index in self.indexes() {
+            footprint = footprint + self.read(index)?.engine.footprint();
         }
         Stats::new(self.shape.engine, self.partitions.len(), self.storage(), footprint)
     }
@@ -157,7 +181,7 @@ impl Store {
             return Ok(());
         }
         self.release_pins();
-        self.partitions.iter_mut().map(Partition::close).fold(Ok(()), Result::and)
+        self.lock_all()?.iter_mut().map(|state| state.engine.close()).fold(Ok(()), Result::and)
     }
 
     #[inline]
@@ -170,13 +194,29 @@ impl Store {
         self.storage().ensure_writable()
     }
 
-    #[inline]
-    fn partition(&self, key: &[u8]) -> &Partition {
-        &self.partitions[partition_of(key, self.partitions.len())]
+    fn indexes(&self) -> Range<usize> {
+        0..self.partitions.len()
     }
 
-    fn lock_all(&self) -> Result<Vec<Exclusive<'_>>> {
-        self.partitions.iter().map(Partition::exclusive).collect()
+    /// Locks a partition's writers out. All that can be read is durable, or was deferred.
+    #[inline]
+    fn read(&self, index: usize) -> Result<Shared<'_>> {
+        self.partitions[index].read_if_settled().map_or_else(|| self.read_synced(index), Ok)
+    }
+
+    #[cold]
+    fn read_synced(&self, index: usize) -> Result<Shared<'_>> {
+        self.exclusive(index).map(RwLockWriteGuard::downgrade)
+    }
+
+    /// Locks everyone out of a partition, with nothing waiting for a sync.
+    fn exclusive(&self, index: usize) -> Result<Exclusive<'_>> {
+        let mut state = self.partitions[index].lock();
+        if state.claim == Claim::Nothing {
+            return state.settle().map(|()| state);
+        }
+        drop(state);
+        Ok(self.lock_all()?.swap_remove(index))
     }
 
     #[inline]
@@ -189,7 +229,7 @@ impl Source for Store {
     #[inline]
     fn get(&self, key: &[u8], value: &mut Vec<u8>) -> Result<bool> {
         self.identity.ensure_outside()?;
-        self.partition(key).read()?.engine.get(key, value)
+        self.read(partition_of(key, self.partitions.len()))?.engine.get(key, value)
     }
 
     fn scan(&self, range: KeyRange, direction: Direction, visit: &mut Visitor) -> Result<()> {
@@ -199,7 +239,7 @@ impl Source for Store {
 
 impl Drop for Store {
     fn drop(&mut self) {
-        // Every commit is durable already; a store that fails to close recovers as after a crash.
+        // A store that fails to close recovers as after a crash.
         let _ = self.close();
     }
 }

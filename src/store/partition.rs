@@ -1,14 +1,14 @@
 //! One engine behind a lock, whose concurrent commits share a sync.
 //!
-//! Nobody learns of a commit before it is durable: a reader that finds some waiting does their
-//! sync itself.
+//! Nobody learns of a commit before it is durable, unless it was deferred: a reader that finds
+//! some waiting does their sync itself.
 
 use super::backlog::Watched;
 use super::line::{Group, Line};
-use super::spanning::Gate;
-use crate::{Error, Result};
+use super::window::Window;
+use crate::{Error, Result, Ticket};
 use nvstore_engine_core::{Engine, Pin};
-use std::sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 /// Aligned so that the locks of two partitions never share a line.
 #[repr(align(128))]
@@ -16,131 +16,120 @@ pub struct Partition {
     state: RwLock<State>,
     /// `None` where a sync is too quick to share.
     line: Option<Line>,
-    gate: Gate,
 }
 
 pub struct State {
     pub engine: Box<dyn Engine>,
     /// The keys written since a backup or compaction last asked, while one runs.
     pub watched: Option<Box<Watched>>,
-    /// A commit reached some partitions and not others, so only recovery can give a whole state.
+    /// A commit reached some partitions and not others, or was deferred and then lost. Only
+    /// recovery can give a whole state.
     pub is_broken: bool,
-    /// The engine holds open writes of a batch across partitions. Others wait at the gate.
-    pub is_claimed: bool,
+    pub claim: Claim,
     group: Group,
+    /// The window, while deferred commits wait in the engine.
+    deferred: Option<Arc<Window>>,
+}
+
+/// What a batch across partitions has left open in the engine. It is the same in all of them.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Claim {
+    Nothing,
+    /// Deferred commits only, which may be read.
+    Deferred,
+    /// Commits whose writers are waiting.
+    Awaited,
 }
 
 pub type Shared<'a> = RwLockReadGuard<'a, State>;
 pub type Exclusive<'a> = RwLockWriteGuard<'a, State>;
 
 impl Partition {
-    pub fn new(engine: Box<dyn Engine>, shares_syncs: bool, gate: Gate) -> Self {
-        let group = Group::default();
-        let state = State { engine, watched: None, is_broken: false, is_claimed: false, group };
-        Self { state: RwLock::new(state), line: shares_syncs.then(Line::default), gate }
+    pub fn new(engine: Box<dyn Engine>, shares_syncs: bool) -> Self {
+        let (watched, group, deferred) = Default::default();
+        let state =
+            State { engine, watched, is_broken: false, claim: Claim::Nothing, group, deferred };
+        Self { state: RwLock::new(state), line: shares_syncs.then(Line::default) }
     }
 
-    /// Locks out writers. Everything that can be read is durable.
+    /// Locks out writers, unless something has to be settled before it can be read.
     #[inline]
-    pub fn read(&self) -> Result<Shared<'_>> {
+    pub fn read_if_settled(&self) -> Option<Shared<'_>> {
         let state = self.state.read().unwrap_or_else(PoisonError::into_inner);
-        if state.group.is_empty() && !state.is_broken && !state.is_claimed {
-            return Ok(state);
+        let is_settled = state.group.is_empty() && state.claim != Claim::Awaited;
+        (is_settled && !state.is_broken).then_some(state)
+    }
+
+    /// A panic has been rolled back by the time the lock is free, so poison means nothing.
+    #[inline]
+    pub fn lock(&self) -> Exclusive<'_> {
+        self.state.write().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Locks for [`Partition::transact`] or [`Partition::defer`], on which the writers ahead may
+    /// count for their sync.
+    #[inline]
+    pub fn queue(&self) -> Exclusive<'_> {
+        match &self.line {
+            Some(line) => line.queue(|| self.lock()),
+            None => self.lock(),
         }
-        drop(state);
-        self.read_after_sync()
-    }
-
-    #[cold]
-    fn read_after_sync(&self) -> Result<Shared<'_>> {
-        self.exclusive().map(RwLockWriteGuard::downgrade)
-    }
-
-    /// Locks out everyone, with nothing waiting for a sync.
-    pub fn exclusive(&self) -> Result<Exclusive<'_>> {
-        settled(self.lock())
-    }
-
-    /// Like [`Partition::exclusive`], for a member of the batch that may have claimed it.
-    pub fn exclusive_for_batch(&self) -> Result<Exclusive<'_>> {
-        settled(self.lock_even_if_claimed())
     }
 
     /// Runs `work` as one transaction, and returns when that and all that it saw are durable.
     #[inline]
     pub fn transact<T, E: From<Error>>(
         &self,
+        mut state: Exclusive,
         work: impl FnOnce(&mut State) -> Result<T, E>,
     ) -> Result<T, E> {
-        let mut state = match &self.line {
-            Some(line) => line.queue(|| self.lock()),
-            None => self.lock(),
-        };
-        if state.is_broken {
-            return Err(Error::Poisoned.into());
-        }
-        let unwinding = OnPanic(&mut state);
-        let outcome = work(unwinding.0).and_then(|done| {
-            // A transaction that does not fit must fail alone, and not in a sync that it shares.
-            let engine = &mut unwinding.0.engine;
-            self.line.as_ref().map_or(Ok(()), |_| engine.prepare())?;
-            Ok(engine.commit().map(|()| done)?)
+        state.ensure_whole()?;
+        let shares_sync = self.line.is_some() || state.deferred.is_some();
+        let outcome = state.commit(shares_sync, work);
+        self.sync(state).map_err(E::from).and(outcome)
+    }
+
+    /// Runs `work` as one transaction, and syncs only if the window is full or others wait.
+    pub fn defer<T, E: From<Error>>(
+        &self,
+        window: &Arc<Window>,
+        work: impl FnOnce(&mut State) -> Result<T, E>,
+    ) -> Result<(T, Ticket), E> {
+        let mut state = self.queue();
+        state.ensure_whole()?;
+        let outcome = state.commit(true, work).map(|done| {
+            state.deferred.get_or_insert_with(|| window.clone());
+            (done, window.issue())
         });
-        std::mem::forget(unwinding);
-        if outcome.is_err() {
-            // The error that led here is the one to report.
-            let _ = state.engine.rollback();
+        if window.is_full() {
+            state.settle()?;
+        } else if !state.group.is_empty() {
+            self.sync(state)?;
         }
-        let synced = match &self.line {
+        outcome
+    }
+
+    #[inline]
+    fn sync(&self, mut state: Exclusive) -> Result<()> {
+        match &self.line {
             Some(line) => Self::share_sync(line, state),
-            None => state.engine.sync(),
-        };
-        synced.map_err(E::from).and(outcome)
+            None => state.sync(),
+        }
     }
 
     fn share_sync(line: &Line, mut state: Exclusive) -> Result<()> {
         if line.is_followed(&state.group) {
-            let ticket = state.group.join();
+            let place = state.group.join();
             drop(state);
-            return ticket.wait();
+            return place.wait();
         }
         let mut group = std::mem::take(&mut state.group);
-        let outcome = line.serve(group.len(), || state.engine.sync());
+        let outcome = line.serve(group.len(), || state.sync());
         // Unlocked first, so that those who wake do not find the lock taken.
         drop(state);
         group.end(&outcome);
         outcome
     }
-
-    pub fn close(&mut self) -> Result<()> {
-        let state = self.state.get_mut().unwrap_or_else(PoisonError::into_inner);
-        if state.is_broken { Err(Error::Poisoned) } else { state.engine.close() }
-    }
-
-    #[inline]
-    fn lock(&self) -> Exclusive<'_> {
-        let state = self.lock_even_if_claimed();
-        if !state.is_claimed {
-            return state;
-        }
-        drop(state);
-        self.gate.pass(|| self.lock_even_if_claimed())
-    }
-
-    /// A panic has been rolled back by the time the lock is free, so poison means nothing.
-    #[inline]
-    fn lock_even_if_claimed(&self) -> Exclusive<'_> {
-        self.state.write().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-/// Syncs for the commits that are waiting, and refuses a broken partition.
-fn settled(mut state: Exclusive) -> Result<Exclusive> {
-    if !state.group.is_empty() {
-        let outcome = state.engine.sync();
-        state.group.end(&outcome);
-    }
-    if state.is_broken { Err(Error::Poisoned) } else { Ok(state) }
 }
 
 impl State {
@@ -157,6 +146,54 @@ impl State {
         // A failure leaves the space pinned until the store is reopened, and loses nothing.
         let _ = self.engine.unpin(pin);
     }
+
+    /// Syncs for the commits that are waiting, and refuses a broken partition.
+    pub fn settle(&mut self) -> Result<()> {
+        self.ensure_whole()?;
+        if self.group.is_empty() && self.deferred.is_none() {
+            return Ok(());
+        }
+        let outcome = self.sync();
+        self.group.end(&outcome);
+        // A failure that breaks nothing is only for those who waited.
+        if self.is_broken { outcome } else { Ok(()) }
+    }
+
+    #[inline]
+    fn ensure_whole(&self) -> Result<()> {
+        if self.is_broken { Err(Error::Poisoned) } else { Ok(()) }
+    }
+
+    /// Commits what `work` writes, or rolls it back.
+    #[inline]
+    fn commit<T, E: From<Error>>(
+        &mut self,
+        shares_sync: bool,
+        work: impl FnOnce(&mut Self) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let unwinding = OnPanic(self);
+        let outcome = work(unwinding.0).and_then(|done| {
+            // A transaction that does not fit must fail alone, and not in a sync that it shares.
+            let engine = &mut unwinding.0.engine;
+            shares_sync.then(|| engine.prepare()).transpose()?;
+            Ok(engine.commit().map(|()| done)?)
+        });
+        std::mem::forget(unwinding);
+        if outcome.is_err() {
+            // The error that led here is the one to report.
+            let _ = self.engine.rollback();
+        }
+        outcome
+    }
+
+    #[inline]
+    fn sync(&mut self) -> Result<()> {
+        let outcome = self.engine.sync();
+        let Some(window) = self.deferred.take() else { return outcome };
+        // The engine may have dropped commits that were read, and no later one may outlive them.
+        self.is_broken = outcome.is_err();
+        outcome.map(|()| window.close()).map_err(Error::in_doubt)
+    }
 }
 
 /// Rolls back, and releases the commits that were counting on this writer's sync.
@@ -164,7 +201,8 @@ struct OnPanic<'a>(&'a mut State);
 
 impl Drop for OnPanic<'_> {
     fn drop(&mut self) {
-        let State { engine, group, .. } = self.0;
-        group.end(&engine.rollback().map_err(Error::in_doubt).and_then(|()| engine.sync()));
+        let rolled_back = self.0.engine.rollback().map_err(Error::in_doubt);
+        let outcome = rolled_back.and_then(|()| self.0.sync());
+        self.0.group.end(&outcome);
     }
 }

@@ -36,8 +36,8 @@ impl Store {
         self.pins.has_released.store(false, Ordering::Relaxed);
         let released = std::mem::take(&mut *lock(&self.pins.released));
         for pins in released {
-            for (partition, pin) in self.partitions.iter().zip(pins) {
-                partition.exclusive().into_iter().for_each(|mut state| state.unpin(pin));
+            for (index, pin) in pins.into_iter().enumerate() {
+                self.exclusive(index).into_iter().for_each(|mut state| state.unpin(pin));
             }
             self.pins.held.fetch_sub(1, Ordering::SeqCst);
         }

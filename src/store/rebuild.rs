@@ -87,8 +87,8 @@ impl Store {
     /// A copy of `inp` is a second table in memory.
     fn ensure_memory_for_copy(&self) -> Result<()> {
         let limit = self.config.table_memory;
-        for partition in self.partitions.iter().filter(|_| self.shape.engine == EngineKind::Inp) {
-            let Footprint { table, index, other, .. } = partition.read()?.engine.footprint();
+        for index in self.indexes().filter(|_| self.shape.engine == EngineKind::Inp) {
+            let Footprint { table, index, other, .. } = self.read(index)?.engine.footprint();
             if 2 * (table + index) + other > limit {
                 return Err(Error::OutOfMemory { limit });
             }
@@ -100,15 +100,15 @@ impl Store {
     fn copy_into(&self, target: &Storage, meta: Meta) -> Result<(Generation, Vec<Exclusive<'_>>)> {
         self.ensure_memory_for_copy()?;
         let buffer = BUFFER.min((self.config.memory / 4) as usize).max(1);
-        let watch = Watch::begin(self, buffer)?;
+        let watch = Watch::begin(self, buffer);
         let mut copy = Generation::create(target, meta, &self.config)?;
         let mut copiers: Vec<_> =
             copy.engines.iter_mut().map(|engine| Copier::new(&mut **engine, buffer)).collect();
         // Catching up takes half of the work at most, or fast writers could keep the copy from
         // ever ending.
         let mut owed = 0usize;
-        for (index, partition) in self.partitions.iter().enumerate() {
-            while let Some(copied) = copiers[index].copy_batch(partition)? {
+        for index in self.indexes() {
+            while let Some(copied) = copiers[index].copy_batch(self, index)? {
                 owed = owed.saturating_sub(copied);
                 if owed == 0 && self.backlog.is_half_full() {
                     owed = self.catch_up(&mut copiers)?;
@@ -135,10 +135,10 @@ impl Store {
     /// Copies the noted keys again, and returns how many bytes that was.
     fn catch_up(&self, copiers: &mut [Copier]) -> Result<usize> {
         let mut bytes = 0;
-        for (partition, copier) in self.partitions.iter().zip(copiers) {
-            let notes = partition.exclusive()?.watched.as_mut().map(|watched| watched.take_notes());
+        for (index, copier) in copiers.iter_mut().enumerate() {
+            let notes = self.exclusive(index)?.watched.as_mut().map(|watched| watched.take_notes());
             for key in notes.iter().flat_map(Notes::keys) {
-                let is_there = copier.fetch(&*partition.read()?, key)?;
+                let is_there = copier.fetch(&*self.read(index)?, key)?;
                 bytes += copier.store(key, is_there)?;
             }
             copier.sync()?;
@@ -154,13 +154,13 @@ struct Watch<'a> {
 }
 
 impl<'a> Watch<'a> {
-    fn begin(store: &'a Store, limit: usize) -> Result<Self> {
+    fn begin(store: &'a Store, limit: usize) -> Self {
         let watch = Self { partitions: &store.partitions, backlog: &store.backlog };
         store.backlog.set_limit(limit);
         for partition in &store.partitions {
-            partition.exclusive()?.watched = Some(Box::new(Watched::new(&store.backlog)));
+            partition.lock().watched = Some(Box::new(Watched::new(&store.backlog)));
         }
-        Ok(watch)
+        watch
     }
 
     /// For a caller that holds the locks, and has stopped the noting itself.
@@ -171,8 +171,7 @@ impl<'a> Watch<'a> {
 
 impl Drop for Watch<'_> {
     fn drop(&mut self) {
-        let states = self.partitions.iter().flat_map(Partition::exclusive);
-        states.for_each(|mut state| state.watched = None);
+        self.partitions.iter().for_each(|partition| partition.lock().watched = None);
         self.backlog.set_limit(0);
     }
 }
@@ -195,13 +194,13 @@ impl<'a> Copier<'a> {
     }
 
     /// Returns the bytes that it copied, or `None` if the last batch has been copied already.
-    fn copy_batch(&mut self, partition: &Partition) -> Result<Option<usize>> {
+    fn copy_batch(&mut self, store: &Store, index: usize) -> Result<Option<usize>> {
         let Some(low) = self.next.take() else { return Ok(None) };
         let (mut last, mut copied, mut outcome) = (None, 0, Ok(()));
         // A copy starts its own count of commits across partitions.
         let rest =
             KeyRange { low: low.as_ref().map(Vec::as_slice), high: Bound::Excluded(MARK_KEY) };
-        let source = partition.read()?;
+        let source = store.read(index)?;
         source.engine.scan(rest, Direction::Forward, &mut |key, value| {
             outcome = self.engine.put(key, value);
             copied += cost(key, value);

@@ -2,29 +2,29 @@
 //!
 //! A batch is one open transaction in the engines. Each writer in line adds its own writes, and the
 //! last commits them all. If a writer fails, the engines roll back and the earlier writes are made
-//! again. While the locks pass from one writer to the next, the partitions are *claimed*: anyone
-//! else waits at a gate, which the batch's first writer holds until the batch has ended.
+//! again. The partitions stay *claimed* while their locks pass from one writer to the next, and
+//! while deferred commits wait. Anyone else who needs them commits the batch first.
 
 use super::intent::Intent;
 use super::line::{Group, Line};
 use super::meta::partition_of;
-use super::partition::{Exclusive, Partition};
+use super::partition::{Claim, Exclusive, State};
 use super::writer::{Transaction, Writer, Writes};
 use super::{Store, lock};
 use crate::{Error, Result};
 use nvstore_engine_core::journal::Op;
+use std::mem::take;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::{Arc, Mutex, PoisonError, RwLock};
+use std::sync::{Mutex, MutexGuard};
 
 /// A batch with this many bytes of writes takes no more, since a failure makes them again.
 const BATCH_BYTES: usize = 1 << 20;
 
 pub struct Spanning {
-    /// Locked before the gate and the partitions.
+    /// Locked before the partitions.
     batch: Mutex<Batch>,
     /// `None` where a sync is too quick to share.
     line: Option<Line>,
-    gate: Gate,
 }
 
 #[derive(Default)]
@@ -33,128 +33,143 @@ struct Batch {
     group: Group,
 }
 
-#[derive(Clone, Default)]
-pub struct Gate(Arc<RwLock<()>>);
-
-impl Gate {
-    /// Runs `lock` at a time when no partition is claimed.
-    #[cold]
-    pub fn pass<Guard>(&self, lock: impl FnOnce() -> Guard) -> Guard {
-        let _open = self.0.read().unwrap_or_else(PoisonError::into_inner);
-        lock()
-    }
+/// When a transaction has to be durable.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Due {
+    OnReturn,
+    Later,
 }
 
 impl Spanning {
     pub fn new(shares_syncs: bool) -> Self {
-        let line = shares_syncs.then(Line::default);
-        Self { batch: Mutex::default(), line, gate: Gate::default() }
-    }
-
-    pub fn gate(&self) -> Gate {
-        self.gate.clone()
+        Self { batch: Mutex::default(), line: shares_syncs.then(Line::default) }
     }
 }
 
 impl Store {
-    /// Runs a user's `work` as one transaction, and returns when that and all that it saw are
-    /// durable.
-    pub(super) fn write_across<T, E: From<Error>>(
+    /// Locks out everyone, with nothing waiting for a sync.
+    pub(super) fn lock_all(&self) -> Result<Vec<Exclusive<'_>>> {
+        let mut batch = lock(&self.spanning.batch);
+        let Batch { writes, mut group } = take(&mut *batch);
+        let mut open = self.open_batch(writes)?;
+        let outcome = open.commit();
+        group.end(&outcome);
+        // A failure that breaks nothing is only for those who waited.
+        outcome.or_else(|error| if open.partitions[0].is_broken { Err(error) } else { Ok(()) })?;
+        open.roll_back();
+        Ok(take(&mut open.partitions))
+    }
+
+    /// Runs a user's `work` as one transaction, and then `committed` under the same locks. Unless
+    /// it is due later, returns when it and all that it saw are durable.
+    pub(super) fn write_across<T, U, E: From<Error>>(
         &self,
+        due: Due,
         work: impl FnOnce(&mut dyn Writer) -> Result<T, E>,
-    ) -> Result<T, E> {
-        let Spanning { batch, line, gate } = &self.spanning;
+        committed: impl FnOnce(T) -> U,
+    ) -> Result<U, E> {
+        let Spanning { batch, line } = &self.spanning;
         let mut slot = line.as_ref().map_or_else(|| lock(batch), |line| line.queue(|| lock(batch)));
-        let Batch { writes, mut group } = std::mem::take(&mut *slot);
-        let _shut =
-            group.is_empty().then(|| gate.0.write().unwrap_or_else(PoisonError::into_inner));
-        let locked = self.partitions.iter().map(Partition::exclusive_for_batch);
-        let mut open = Open { partitions: locked.collect::<Result<_>>()?, writes };
-        open.set_claimed(false);
-        let mut kept_intent = lock(&self.intent);
-        let intent = kept_intent.as_mut().expect("several partitions have an intent file");
+        let Batch { writes, mut group } = take(&mut *slot);
+        let mut open = self.open_batch(writes)?;
 
         let (members, len) = (open.writes.members, open.writes.encoded.len());
         let outcome = catch_unwind(AssertUnwindSafe(|| {
             let done = Transaction::run(&mut open.partitions, Some(&mut open.writes), work)?;
-            Ok(open.reserve(intent).map(|()| done)?)
+            Ok(open.reserve().map(|()| committed(done))?)
         }));
         let mut synced = Ok(());
         if !matches!(outcome, Ok(Ok(_))) {
             let mut encoded = open.roll_back();
             encoded.truncate(len);
-            synced = open.redo(Writes { members, encoded }, intent);
+            synced = open.redo(Writes { members, encoded });
         }
 
-        let has_room = synced.is_ok() && (1..BATCH_BYTES).contains(&open.writes.encoded.len());
-        if has_room && line.as_ref().is_some_and(|line| line.is_followed(&group)) {
-            let ticket = group.join();
-            open.set_claimed(true);
-            *slot = Batch { writes: std::mem::take(&mut open.writes), group };
-            drop((kept_intent, open, slot));
-            synced = ticket.wait();
+        let len = open.writes.encoded.len();
+        let has_room = synced.is_ok() && len < BATCH_BYTES && !self.window.is_full();
+        if has_room && due == Due::Later && group.is_empty() {
+            slot.writes = open.leave(Claim::Deferred);
+        } else if has_room && len > 0 && line.as_ref().is_some_and(|line| line.is_followed(&group))
+        {
+            let place = group.join();
+            *slot = Batch { writes: open.leave(Claim::Awaited), group };
+            drop(slot);
+            synced = place.wait();
         } else {
             synced = synced.and_then(|()| match line {
-                Some(line) => line.serve(group.len(), || open.commit(intent)),
-                None => open.commit(intent),
+                Some(line) => line.serve(group.len(), || open.commit()),
+                None => open.commit(),
             });
-            drop((kept_intent, open, slot));
+            drop((open, slot));
             group.end(&synced);
         }
         let outcome = outcome.unwrap_or_else(|panic| resume_unwind(panic));
         synced.map_err(E::from).and(outcome)
     }
+
+    fn open_batch(&self, writes: Writes) -> Result<Open<'_>> {
+        let mut partitions = Vec::with_capacity(self.partitions.len());
+        for partition in &self.partitions {
+            let mut state = partition.lock();
+            state.settle()?;
+            state.claim = Claim::Nothing;
+            partitions.push(state);
+        }
+        Ok(Open { store: self, intent: lock(&self.intent), partitions, writes })
+    }
 }
 
 /// All partitions, locked, and the writes that are open in them. Dropping it rolls those back.
 struct Open<'a> {
+    store: &'a Store,
+    intent: MutexGuard<'a, Option<Intent>>,
     partitions: Vec<Exclusive<'a>>,
     writes: Writes,
 }
 
 impl Open<'_> {
-    fn set_claimed(&mut self, is_claimed: bool) {
-        self.partitions.iter_mut().for_each(|state| state.is_claimed = is_claimed);
+    /// Unlocks, and leaves the writes open.
+    fn leave(mut self, claim: Claim) -> Writes {
+        self.each(|state| state.claim = claim);
+        take(&mut self.writes)
     }
 
     /// Finds all the space that the commit needs, so that a transaction that does not fit fails
     /// alone.
-    fn reserve(&mut self, intent: &mut Intent) -> Result<()> {
+    fn reserve(&mut self) -> Result<()> {
         let Writes { members, ref encoded } = self.writes;
-        if members.are_several() {
-            return intent.reserve(&mut self.partitions, members, encoded.len());
+        match self.intent.as_mut().filter(|_| members.are_several()) {
+            Some(intent) => intent.reserve(&mut self.partitions, members, encoded.len()),
+            None => members.iter().try_for_each(|index| self.partitions[index].engine.prepare()),
         }
-        members.iter().try_for_each(|index| self.partitions[index].engine.prepare())
     }
 
-    /// Commits and syncs what was reserved, atomically through `intent` if it has several members.
-    fn commit(&mut self, intent: &mut Intent) -> Result<()> {
-        if !self.writes.members.are_several() {
-            return self.commit_each();
-        }
-        // From here a crash may finish the commit, so nothing else may come before it.
-        self.partitions.iter_mut().for_each(|state| state.is_broken = true);
-        intent
-            .persist(self.writes.members, &self.writes.encoded)
-            .and_then(|()| self.commit_each())
-            .map_err(Error::in_doubt)?;
-        self.partitions.iter_mut().for_each(|state| state.is_broken = false);
-        intent.trim();
-        Ok(())
-    }
-
-    fn commit_each(&mut self) -> Result<()> {
-        for index in self.writes.members.iter() {
-            self.partitions[index].engine.commit()?;
-            self.partitions[index].engine.sync()?;
-        }
+    /// Commits and syncs what was reserved, atomically through the intent file if it has several
+    /// members.
+    fn commit(&mut self) -> Result<()> {
+        let members = self.writes.members;
+        let mut intent = self.intent.as_mut().filter(|_| members.are_several());
+        // With an intent, a crash from here on may finish the commit, so nothing may come before it.
+        let must_finish = intent.is_some() || !self.store.window.is_empty();
+        self.partitions.iter_mut().for_each(|state| state.is_broken = must_finish);
+        let mut finish = || {
+            intent.iter_mut().try_for_each(|file| file.persist(members, &self.writes.encoded))?;
+            members.iter().try_for_each(|index| {
+                let engine = &mut self.partitions[index].engine;
+                engine.commit().and_then(|()| engine.sync())
+            })
+        };
+        finish().map_err(|error| if must_finish { error.in_doubt() } else { error })?;
+        intent.into_iter().for_each(Intent::trim);
+        self.each(|state| state.is_broken = false);
         self.writes = Writes::default();
+        self.store.window.close();
         Ok(())
     }
 
     /// Returns the writes that it undid.
     fn roll_back(&mut self) -> Vec<u8> {
-        let Writes { members, encoded } = std::mem::take(&mut self.writes);
+        let Writes { members, encoded } = take(&mut self.writes);
         for index in members.iter() {
             // The error that led here is the one to report.
             let _ = self.partitions[index].engine.rollback();
@@ -162,13 +177,20 @@ impl Open<'_> {
         encoded
     }
 
-    fn redo(&mut self, writes: Writes, intent: &mut Intent) -> Result<()> {
+    fn redo(&mut self, writes: Writes) -> Result<()> {
         self.writes = writes;
-        Op::decode_each(&self.writes.encoded, &mut |op| {
+        let applied = Op::decode_each(&self.writes.encoded, &mut |op| {
             let index = partition_of(op.key(), self.partitions.len());
             op.apply(self.partitions[index].writing(op.key())).map(drop)
-        })?;
-        self.reserve(intent)
+        });
+        // Deferred commits have been read, and no later one may outlive them.
+        let are_any_deferred = !self.store.window.is_empty();
+        let redone = applied.and_then(|()| self.reserve());
+        redone.inspect_err(|_| self.each(|state| state.is_broken = are_any_deferred))
+    }
+
+    fn each(&mut self, change: impl Fn(&mut State)) {
+        self.partitions.iter_mut().for_each(|state| change(state));
     }
 }
 

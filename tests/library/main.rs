@@ -3,6 +3,7 @@
 mod bank;
 mod child;
 mod corruption;
+mod deferred;
 mod formats;
 mod lifecycle;
 mod space;

@@ -73,7 +73,7 @@ impl Episode {
 
     /// Runs the episode on `spec`, the engine that it names, and shrinks any violation.
     pub fn run(&self, spec: &EngineSpec, tally: &mut Tally) -> Option<Violation> {
-        let ops = Workload::episode(self.seed, self.ops);
+        let ops = self.operations();
         let finding = self.explore(spec, &ops, tally, Variation::default()).err()?;
         Some(Violation { episode: self.clone(), ops, finding, crashes_once: true }.shrunk(spec))
     }
@@ -81,7 +81,16 @@ impl Episode {
     /// Whether the episode finds anything wrong once `site` has been disabled.
     pub(crate) fn misses(&self, spec: &EngineSpec, site: Site, tally: &mut Tally) -> bool {
         let variation = Variation { disabled: Some(site), ..Variation::default() };
-        self.explore(spec, &Workload::episode(self.seed, self.ops), tally, variation).is_err()
+        self.explore(spec, &self.operations(), tally, variation).is_err()
+    }
+
+    /// Under `speculative:N`, only one in N of the usual syncs is made.
+    fn operations(&self) -> Vec<Op> {
+        let mut ops = Workload::episode(self.seed, self.ops);
+        let window = self.protocol.degree().map_or(1, |degree| usize::from(degree.get()));
+        let syncs = (1..).zip(ops.iter_mut().filter(|op| **op == Op::Sync));
+        syncs.filter(|(number, _)| number % window != 0).for_each(|(_, op)| *op = Op::Commit);
+        ops
     }
 
     fn explore(
@@ -147,6 +156,7 @@ impl fmt::Display for Episode {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { engine, protocol, seed, ops, .. } = self;
         let (trial, medium) = (name_of(&TRIALS, self.trial), name_of(&MEDIA, self.medium));
+        let protocol = protocol.to_string().replace(':', "-");
         write!(out, "{engine}:{trial}:{medium}:{protocol}:{seed}:{ops}")
     }
 }
@@ -158,7 +168,8 @@ impl FromStr for Episode {
         let parse = || {
             let mut parts = text.trim().rsplitn(6, ':');
             let ops = parts.next()?.parse().ok().filter(|&ops| ops <= Self::MAX_OPS)?;
-            let (seed, protocol) = (parts.next()?.parse().ok()?, parts.next()?.parse().ok()?);
+            let (seed, protocol) =
+                (parts.next()?.parse().ok()?, parts.next()?.replace('-', ":").parse().ok()?);
             let (medium, trial) = (named(&MEDIA, parts.next()?)?, named(&TRIALS, parts.next()?)?);
             Some(Self { engine: parts.next()?.to_owned(), trial, medium, protocol, seed, ops })
         };

@@ -10,6 +10,7 @@
 #![forbid(unsafe_code)]
 
 pub mod conformance;
+mod cuts;
 mod damage;
 mod episode;
 mod explorer;
@@ -24,6 +25,7 @@ mod states;
 mod tally;
 mod workload;
 
+pub use cuts::power_cuts;
 pub use episode::{Episode, Trial, Violation};
 pub use lab::{AuditedSite, Plan, Watcher};
 pub use tally::{SiteUse, Tally};

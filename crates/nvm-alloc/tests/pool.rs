@@ -24,7 +24,7 @@ fn store(pool: &mut Pool, len: usize, byte: u8) -> Result<Ptr, Error> {
 
 #[test]
 fn an_update_takes_one_fence_when_eager_and_three_under_undo() {
-    for (protocol, fences) in [(Protocol::Eager, 1), (Protocol::Undo, 3)] {
+    for (protocol, fences) in [(Protocol::Eager, 1), (Protocol::Wal, 2), (Protocol::Undo, 3)] {
         let probe = Probe::new(&Profile::with_latency(1.0, 1.0), Hierarchy::NvmOnly).unwrap();
         let storage = storage().with_probe(probe.clone());
         let mut pool = Pool::open(&storage, &PoolOptions { protocol, ..OPTIONS }).unwrap();

@@ -124,6 +124,11 @@ impl Cell {
         Ok(())
     }
 
+    /// The larger of the group and the window of `speculative:N`, which are one mechanism.
+    pub fn commits_per_sync(&self) -> u32 {
+        self.group_commit.max(self.config.protocol.degree().map_or(1, |degree| degree.get().into()))
+    }
+
     /// About how many bytes of keys and values the store holds at the end.
     pub fn payload_bytes(&self) -> u64 {
         self.final_records().saturating_mul(self.workload.schema.max_record_bytes())

@@ -75,7 +75,7 @@ impl Recovered<'_> {
             if cell.since_checkpoint.is_some() {
                 partition.engine.checkpoint()?;
             }
-            partition.play(&sequel(cell, share, contents, round)?, cell.group_commit, &meter)
+            partition.play(&sequel(cell, share, contents, round)?, cell.commits_per_sync(), &meter)
         })?;
         self.resumes += 1;
         Ok(())

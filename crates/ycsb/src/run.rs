@@ -111,7 +111,7 @@ impl Run<'_> {
         let (meter, start) = (Meter::start(control, phase, cell.ops), Barrier::new(plans.len()));
         let played = in_parallel(partitions.iter_mut().zip(plans), |(partition, plan)| {
             start.wait();
-            let mut play = || partition.play(&plan.work, cell.group_commit, &meter);
+            let mut play = || partition.play(&plan.work, cell.commits_per_sync(), &meter);
             let (timing, stacks) = match phase {
                 Phase::Sampling => sample_stacks(split::PERIOD, play),
                 _ => (play(), None),

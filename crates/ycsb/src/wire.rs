@@ -46,7 +46,7 @@ pub struct ConfigFields {
 }
 
 fn write_protocol<S: Serializer>(protocol: &Protocol, out: S) -> Result<S::Ok, S::Error> {
-    out.serialize_str(protocol.name())
+    out.collect_str(protocol)
 }
 
 fn read_protocol<'de, D: Deserializer<'de>>(input: D) -> Result<Protocol, D::Error> {

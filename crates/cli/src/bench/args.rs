@@ -34,7 +34,7 @@ pub struct Args {
     /// Where volatile memory lives: nvm-only (on the device too) or hybrid (in DRAM)
     #[arg(long, default_value = "nvm-only", value_parser = hierarchy)]
     hierarchy: Hierarchy,
-    /// Commit protocol of the NVM-aware engines: eager or undo
+    /// Commit protocol of the NVM-aware engines: undo, wal, eager or speculative:N
     #[arg(long, value_name = "PROTOCOL", default_value_t, value_parser = protocol)]
     commit: Protocol,
     /// Commits that share one sync
@@ -152,7 +152,7 @@ pub fn hierarchy(name: &str) -> Result<Hierarchy> {
 }
 
 pub fn protocol(name: &str) -> Result<Protocol> {
-    choices::choose("commit protocol", name, &Protocol::ALL, Protocol::name)
+    name.parse().map_err(crate::Error::usage)
 }
 
 pub fn updates(name: &str) -> Result<Updates> {

@@ -41,13 +41,13 @@ impl Log {
     #[inline]
     pub fn commit(&mut self, heap: &mut Heap, free_from: u64) -> Result<(), Failure> {
         match self.protocol {
-            Protocol::Eager => self.commit_eager(heap, free_from),
             Protocol::Undo => self.commit_undo(heap, free_from),
+            _ => self.commit_redo(heap, free_from),
         }
     }
 
     #[inline]
-    fn commit_eager(&mut self, heap: &mut Heap, free_from: u64) -> Result<(), Failure> {
+    fn commit_redo(&mut self, heap: &mut Heap, free_from: u64) -> Result<(), Failure> {
         let mut prepare = || {
             // First, so that these lines are on their way while the record is made.
             self.homes.flush(&mut heap.blocks.region)?;
@@ -58,10 +58,13 @@ impl Log {
         };
         let is_spilled = prepare().map_err(Failure::Refused)?;
         let region = &mut heap.blocks.region;
+        let appended = match self.protocol {
+            Protocol::Wal => self.append_in_two_steps(region, is_spilled),
+            _ => self.append(region, Kind::Redo, is_spilled),
+        };
         // Orders the record, its new blocks and the last commit's home lines before this commit's
         // home lines.
-        let logged = self.append(region, Kind::Redo, is_spilled).and_then(|()| region.fence());
-        logged.map_err(Failure::InDoubt)?;
+        appended.and_then(|()| region.fence()).map_err(Failure::InDoubt)?;
         self.homes.clear();
         let mut apply = || {
             self.witness(region)?;

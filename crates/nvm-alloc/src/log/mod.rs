@@ -18,7 +18,7 @@ use crate::{Geometry, Protocol};
 use body::Body;
 use homes::Homes;
 use nvstore_emulator::{Region, Result, SECTOR};
-use record::{Header, Kind, Seq};
+use record::{HEADER, Header, Kind, Seq};
 use zerocopy::IntoBytes;
 
 /// How often the log has done its rarer work since the pool was opened.
@@ -71,16 +71,32 @@ impl Log {
     /// Writes `self.body` as the next record. It is durable after the next fence.
     #[inline]
     fn append(&mut self, region: &mut Region, kind: Kind, is_spilled: bool) -> Result<()> {
+        let (offset, header) = self.place_record(kind, is_spilled);
+        region.write_nt(offset, self.body.frame(&header.placed(self.salt, offset)))
+    }
+
+    /// The same for a redo record, but its body is made durable first, and its header then serves
+    /// as a commit record.
+    fn append_in_two_steps(&mut self, region: &mut Region, is_spilled: bool) -> Result<()> {
+        let (offset, header) = self.place_record(Kind::Redo, is_spilled);
+        let header = header.following_body().placed(self.salt, offset);
+        region.write_nt(offset + HEADER as u64, &self.body.frame(&header)[HEADER..])?;
+        // Orders the body and its new blocks before the header that vouches for them.
+        region.fence()?;
+        region.write_nt(offset, header.as_bytes())
+    }
+
+    /// Takes the next record's place and number.
+    #[inline]
+    fn place_record(&mut self, kind: Kind, is_spilled: bool) -> (u64, Header) {
         let size = self.body.record_size();
         if self.tail + size as u64 > self.end() {
             self.tail = LOG;
             self.events.wraps += 1;
         }
-        self.last = self.last.next();
-        let header = Header::new(self.last, kind, is_spilled, self.body.items());
-        region.write_nt(self.tail, self.body.frame(&header.placed(self.salt, self.tail)))?;
-        self.tail = Self::after(self.tail, size);
-        Ok(())
+        let offset = self.tail;
+        (self.last, self.tail) = (self.last.next(), Self::after(offset, size));
+        (offset, Header::new(self.last, kind, is_spilled, self.body.items()))
     }
 
     /// Notes that the last record is durable, so that later damage to it is an error and not a

@@ -45,7 +45,9 @@ pub struct Header {
     pub kind: Kind,
     /// The body is a [`Spill`] that says where the real one is.
     pub is_spilled: bool,
-    reserved: [u8; 2],
+    /// The header is a commit record: the body and its new blocks were durable before it.
+    pub follows_body: bool,
+    reserved: u8,
 }
 
 pub const HEADER: usize = size_of::<Header>();
@@ -68,8 +70,13 @@ impl Header {
             body_len: U32::ZERO,
             kind: Kind::Witness,
             is_spilled: false,
-            reserved: [0; 2],
+            follows_body: false,
+            reserved: 0,
         }
+    }
+
+    pub fn following_body(self) -> Self {
+        Self { follows_body: true, ..self }
     }
 
     /// The header, valid at `offset` only.

@@ -37,12 +37,13 @@ impl Log {
             return Err(damaged());
         }
         let is_witnessed = ring.witnessed == newest;
+        let follows_body = ring.records.last().is_some_and(|(_, header)| header.follows_body);
         let whole = self
             .read(region, &ring, newest)
             .filter(|record| is_witnessed || self.new_blocks_are_whole(region, record));
         let (last, is_durable) = match whole {
             Some(record) => (record, is_witnessed),
-            None if is_witnessed => return Err(damaged()),
+            None if is_witnessed || follows_body => return Err(damaged()),
             // A record is begun only when the one before is durable.
             None => (self.read(region, &ring, newest.previous()).ok_or_else(damaged)?, true),
         };
