@@ -34,6 +34,10 @@ pub(crate) trait RawFile: Send + Sync {
     /// Shortens the file, or lengthens it with zeros whose blocks are allocated.
     fn resize(&self, len: u64) -> Result<()>;
     fn sync(&self, site: Site) -> Result<()>;
+    /// Whether another thread may resize it, to spare the writer the time.
+    fn grows_ahead(&self) -> bool {
+        false
+    }
 }
 
 /// Whether a store goes through the cache.

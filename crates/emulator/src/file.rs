@@ -1,5 +1,6 @@
 //! The filesystem interface that traditional engines use.
 
+use crate::ahead::Ahead;
 use crate::backend::RawFile;
 use crate::model::{Action, Tap};
 use crate::storage::WriteGate;
@@ -14,6 +15,7 @@ pub struct File {
     len: u64,
     gate: WriteGate,
     tap: Option<Tap>,
+    ahead: Ahead,
 }
 
 impl File {
@@ -23,13 +25,13 @@ impl File {
         gate: WriteGate,
         tap: Option<Tap>,
     ) -> Result<Self> {
-        Ok(Self { len: raw.len()?, raw: raw.into(), name, gate, tap })
+        Ok(Self { len: raw.len()?, raw: raw.into(), name, gate, tap, ahead: Ahead::default() })
     }
 
     /// A read-only handle to the file, up to its present length, for use beside the writer.
     pub fn view(&self) -> Self {
         let (raw, name, tap) = (self.raw.clone(), self.name.clone(), self.tap.clone());
-        Self { raw, name, len: self.len, gate: self.gate.read_only(), tap }
+        Self { raw, name, len: self.len, gate: self.gate.read_only(), tap, ahead: Ahead::default() }
     }
 
     /// The name that the file was opened by.
@@ -68,6 +70,9 @@ impl File {
     #[track_caller]
     pub fn write(&mut self, offset: u64, bytes: &[u8]) -> Result<()> {
         self.gate.pass()?;
+        if offset + bytes.len() as u64 > self.len {
+            self.take_back_growth()?;
+        }
         let site = Location::caller();
         let write = || self.raw.write(offset, bytes, site);
         let outcome = match &self.tap {
@@ -86,9 +91,23 @@ impl File {
     /// there is no room, the length stays as it was.
     pub fn resize(&mut self, len: u64) -> Result<()> {
         self.gate.pass()?;
-        self.raw.resize(len)?;
+        if self.ahead.finish() != Some(len) {
+            self.raw.resize(len)?;
+        }
         self.len = len;
         Ok(())
+    }
+
+    /// Hints that the next length will be `len`, so that its blocks can be allocated meanwhile.
+    pub fn expect_len(&mut self, len: u64) {
+        if len > self.len && self.raw.grows_ahead() && self.gate.pass().is_ok() {
+            let raw = self.raw.clone();
+            self.ahead.start(len, move || raw.resize(len));
+        }
+    }
+
+    fn take_back_growth(&mut self) -> Result<()> {
+        self.ahead.finish().map_or(Ok(()), |_| self.raw.resize(self.len))
     }
 
     /// Makes the writes and the length durable. After a failure the whole storage refuses writes.
@@ -100,5 +119,12 @@ impl File {
             Some(tap) => tap.probe().fence(sync),
             None => sync(),
         }
+    }
+}
+
+impl Drop for File {
+    fn drop(&mut self) {
+        // If that fails, the file only stays long.
+        let _ = self.take_back_growth();
     }
 }

@@ -6,6 +6,7 @@
 
 #![allow(unsafe_code)]
 
+mod ahead;
 mod backend;
 mod cpu;
 mod error;

@@ -84,6 +84,10 @@ impl RawFile for OsFile {
             .or_else(|error| self.set_len(old).and(Err(error)))
     }
 
+    fn grows_ahead(&self) -> bool {
+        self.medium != Medium::Disk
+    }
+
     fn sync(&self, _: Site) -> Result<()> {
         self.handle.sync_data().map_err(|cause| self.failed("sync", cause))
     }

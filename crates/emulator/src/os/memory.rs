@@ -2,8 +2,9 @@
 
 use super::detect::DaxDevice;
 use super::file::OsFile;
-use super::growth::{self, Ahead};
+use super::growth;
 use super::mapping::{Advice, HUGE_PAGE, Mapping, Sharing};
+use crate::ahead::Ahead;
 use crate::backend::{Backing, Memory, RawFile, Route, Store};
 use crate::cpu::{self, Flush};
 use crate::{Access, Error, Medium, Result, Site, available_memory};
@@ -131,7 +132,7 @@ unsafe impl Memory for MappedFile {
     }
 
     fn resize(&mut self, len: usize) -> Result<()> {
-        let allocated = self.ahead.finish().unwrap_or(self.len);
+        let allocated = self.ahead.finish().map_or(self.len, |len| len as usize);
         match len.cmp(&allocated) {
             Ordering::Less => self.file.set_len(len as u64)?,
             Ordering::Equal => {}
@@ -147,7 +148,8 @@ unsafe impl Memory for MappedFile {
     fn expect_len(&mut self, len: usize) {
         let is_mapped = (self.len + 1..=self.mapping.capacity()).contains(&len);
         if is_mapped && matches!(self.route, Route::Direct(_)) {
-            self.ahead.start(&self.file, &self.mapping, self.len..len);
+            let (file, mapping, added) = (self.file.clone(), self.mapping.clone(), self.len..len);
+            self.ahead.start(len as u64, move || growth::grow(&file, &mapping, added));
         }
     }
 
@@ -266,9 +268,11 @@ unsafe impl Memory for Anonymous {
 
     fn expect_len(&mut self, len: usize) {
         let (mapping, added) = (self.mapping.clone(), self.len.next_multiple_of(HUGE_PAGE)..len);
-        growth::in_background(move || {
+        // Nobody has to wait for this: a page that comes too late is made by its fault.
+        Ahead::default().start(len as u64, move || {
             mapping.advise(added.clone(), Advice::HugePages);
             mapping.advise(added, Advice::Populate);
+            Ok(())
         });
     }
 

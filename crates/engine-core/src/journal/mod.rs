@@ -44,7 +44,7 @@ use crate::{Config, Error, Footprint, Result};
 use batch::Batch;
 use catalog::Catalog;
 use manifest::{Listing, Manifest};
-use nvstore_emulator::File;
+use nvstore_emulator::{File, Medium};
 use sealed::Shelf;
 use segment::Segment;
 use std::sync::Arc;
@@ -54,6 +54,9 @@ const MIN_STEP: u64 = 4096;
 
 /// A step is this share of the store, from a quarter of the longest step to all of it.
 const STEPS_PER_STORE: u64 = 64;
+
+/// The step of a large store in memory: a huge page, which is made ahead of need.
+const HUGE_STEP: u64 = 2 << 20;
 
 /// A file whose contents are the engine's own, such as a checkpoint or an SSTable.
 pub struct DataFile {
@@ -105,7 +108,10 @@ impl Journal {
     fn fit_step(&mut self) {
         let size = self.settled_size.saturating_add(self.segment_bytes());
         let step = (size / STEPS_PER_STORE).clamp(self.longest_step / 4, self.longest_step);
-        self.step = step.max(1).next_multiple_of(MIN_STEP);
+        let is_large = size / STEPS_PER_STORE >= HUGE_STEP / 2;
+        let in_memory = self.catalog.storage.medium() != Medium::Disk;
+        self.step =
+            if is_large && in_memory { HUGE_STEP } else { step.max(1).next_multiple_of(MIN_STEP) };
     }
 
     /// Fails if the storage is read-only, or a write or sync has failed.
@@ -159,7 +165,11 @@ impl Journal {
     /// Makes the active segment at least `len` bytes long, and the spare space whole.
     fn reserve(&mut self, len: u64) -> Result<()> {
         let now = self.active()?.len();
-        let len = if len > now { len.max(now + self.step).next_multiple_of(MIN_STEP) } else { now };
+        let len = match len > now {
+            true if self.step == HUGE_STEP => len.next_multiple_of(HUGE_STEP),
+            true => len.max(now + self.step).next_multiple_of(MIN_STEP),
+            false => now,
+        };
         let spare = self.engine_spare + self.step + 2 * MIN_STEP;
         if self.settled_size.saturating_add(len + spare) > self.max_size {
             return Err(Error::Full);
@@ -171,6 +181,10 @@ impl Journal {
             self.active()?.grow(len)?;
             self.growths += 1;
             self.fit_step();
+            let next = len + HUGE_STEP;
+            if self.step == HUGE_STEP && self.settled_size + next + spare <= self.max_size {
+                self.active()?.expect_len(next);
+            }
         }
         Ok(())
     }

@@ -196,6 +196,10 @@ impl Segment {
         self.file.resize(len)
     }
 
+    pub fn expect_len(&mut self, len: u64) {
+        self.file.expect_len(len);
+    }
+
     pub fn len(&self) -> u64 {
         self.file.len()
     }

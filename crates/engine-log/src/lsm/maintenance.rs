@@ -117,6 +117,7 @@ impl Lsm {
             None => MemTable::new(&self.storage, self.config.chunk_size)?,
         };
         let log_from = self.journal.rotate()?;
+        self.contents.tree.forget_end();
         let frozen = std::mem::replace(&mut self.contents.memtable, fresh);
         self.contents.flush = Some(Flush::new(frozen, log_from, self.config.page_size));
         Ok(())

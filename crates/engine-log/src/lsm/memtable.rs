@@ -33,8 +33,12 @@ impl MemTable {
     /// Makes `record` the one record of its key.
     #[inline]
     pub fn set(&mut self, tree: &mut Tree, record: Record) -> Result<()> {
-        let (mut root, new) = (self.root(), record.store(&mut self.pool)?);
-        match tree.set(&mut self.pool, &mut root, record.key, Some(new))? {
+        let (mut root, mut old) = (self.root(), None);
+        if tree.append(&mut self.pool, record)?.is_none() {
+            let new = record.store(&mut self.pool)?;
+            old = tree.set(&mut self.pool, &mut root, record.key, Some(new))?;
+        }
+        match old {
             Some(old) => self.pool.free(old),
             None if record.kind == RecordKind::Delta => {}
             None => self.pool.set_root(REPLACEMENTS, self.replacements() + 1),

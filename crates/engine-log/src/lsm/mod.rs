@@ -173,6 +173,7 @@ impl Engine for Lsm {
     fn rollback(&mut self) -> Result<()> {
         self.journal.rollback();
         self.contents.memtable.pool.rollback();
+        self.contents.tree.forget_end();
         self.pacing.open = 0;
         Ok(())
     }
