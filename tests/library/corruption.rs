@@ -111,3 +111,22 @@ fn a_missing_or_truncated_file_is_corrupt_or_harmless() {
         }
     }
 }
+
+/// A write that changes nothing must not leave its nodes trusted.
+#[test]
+fn damage_to_an_open_store_gets_no_fresh_checksum() {
+    use std::os::unix::fs::FileExt;
+    let directory = in_memory();
+    let db = Db::open(&directory).unwrap();
+    ["q", "b", "x"].into_iter().try_for_each(|key| db.put(key, "")).unwrap();
+    assert!(!db.delete("missing").unwrap());
+
+    let path = directory.path().join("g0.p0.pool");
+    let head_of_x = [1, 0, 0, 0, 0, 0, 0, b'x'];
+    let at =
+        std::fs::read(&path).unwrap().windows(8).rposition(|bytes| bytes == head_of_x).unwrap();
+    let file = std::fs::File::options().write(true).open(path).unwrap();
+    file.write_all_at(b"y", at as u64 + 7).unwrap();
+    assert!(matches!(db.put("c", ""), Err(Error::Corrupt(_))));
+    assert!(matches!(db.get("x"), Err(Error::Corrupt(_))));
+}

@@ -13,7 +13,7 @@ pub struct Blocks {
     pub region: Region,
     pub staged: WriteSet,
     pub salt: u64,
-    /// Pointers that the writer has verified, direct-mapped, each with the write set that did.
+    /// Pointers that the writer has verified, direct-mapped, each with the transaction that did.
     verified: Box<[(u64, u64); VERIFIED]>,
 }
 
@@ -43,7 +43,7 @@ impl Blocks {
         block.get(BLOCK_HEADER..).ok_or_else(|| damaged(ptr))
     }
 
-    /// Verifies a block, unless that has been done since the last sync.
+    /// Verifies a block, unless the open transaction has.
     #[inline]
     pub fn verify(&mut self, ptr: Ptr) -> Result<()> {
         if !self.is_first_use(ptr) {
@@ -60,7 +60,7 @@ impl Blocks {
         outcome.inspect_err(|_| self.verified.fill((0, 0)))
     }
 
-    /// Notes the block as verified for this write set, and says whether that is news.
+    /// Notes the block as verified for this transaction, and says whether that is news.
     #[inline]
     fn is_first_use(&mut self, ptr: Ptr) -> bool {
         let note = (ptr.to_bits(), self.staged.number() + 1);

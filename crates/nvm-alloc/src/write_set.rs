@@ -78,7 +78,7 @@ pub struct WriteSet {
     index: HashMap<u64, usize>,
     /// How many of `staged` belong to committed transactions.
     committed: usize,
-    /// How often it has been cleared.
+    /// Counts transactions.
     number: u64,
 }
 
@@ -232,9 +232,11 @@ impl WriteSet {
     pub fn commit(&mut self) {
         self.committed = self.staged.len();
         self.hidden.clear();
+        self.number += 1;
     }
 
     pub fn rollback(&mut self) {
+        self.number += 1;
         while self.staged.len() > self.committed
             && let Some(staged) = self.staged.pop()
         {
@@ -252,7 +254,6 @@ impl WriteSet {
         if self.staged.capacity() > KEPT_BLOCKS {
             *self = Self { number: self.number, ..Self::default() };
         }
-        self.number += 1;
         if !self.index.is_empty() {
             // Clearing takes as long as the map is wide, so one huge set must not tax the next.
             self.index.clear();

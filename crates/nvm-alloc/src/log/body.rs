@@ -61,6 +61,7 @@ pub fn longest_body(staged: &WriteSet, more: &[(u64, usize)]) -> u64 {
     let own = staged.iter().map(|(staged, bytes)| match staged.change {
         Change::Dropped => (0, 0),
         Change::New => (1, CHECKSUM),
+        _ if staged.patched().is_some() => (2, bytes.len()),
         _ => (1, bytes.len()),
     });
     let all = own.chain(more.iter().copied());

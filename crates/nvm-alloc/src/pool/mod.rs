@@ -171,7 +171,7 @@ impl Pool {
     }
 
     /// Verifies a block for a writer, who may then read it unverified. The work is done once
-    /// between two syncs.
+    /// in a transaction.
     #[inline]
     pub fn verify(&mut self, ptr: Ptr) -> Result<()> {
         self.heap.blocks.verify(ptr)
