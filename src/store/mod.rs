@@ -14,6 +14,7 @@ mod pinned;
 mod rebuild;
 mod reentry;
 mod spanning;
+mod turns;
 mod view;
 mod window;
 mod writer;
@@ -37,6 +38,7 @@ use pinned::Pins;
 use spanning::{Due, Spanning};
 use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLockWriteGuard};
+use turns::{Caller, Turns};
 use view::View;
 use window::Window;
 use writer::Transaction;
@@ -47,6 +49,7 @@ pub struct Store {
     intent: Mutex<Option<Intent>>,
     spanning: Spanning,
     window: Arc<Window>,
+    turns: Turns,
     /// Locked by a backup or compaction for as long as it runs.
     meta: Mutex<Meta>,
     /// As the store was opened: its engine and partitions never change.
@@ -92,6 +95,7 @@ impl Store {
             intent: Mutex::new(intent),
             spanning: Spanning::new(shares_syncs),
             window: Arc::new(Window::new(config.protocol, identity)),
+            turns: Turns::new(shares_syncs),
             meta: Mutex::new(meta),
             shape: meta,
             config,
@@ -116,12 +120,7 @@ impl Store {
     ) -> Result<T> {
         self.before_writing()?;
         let index = partition_of(key, self.partitions.len());
-        let mut state = self.partitions[index].queue();
-        if state.claim != Claim::Nothing {
-            drop(state);
-            state = self.exclusive(index)?;
-        }
-        self.partitions[index].transact(state, |state| work(state.writing(key)))
+        self.partitions[index].transact(self.queue(index)?, |state| work(state.writing(key)))
     }
 
     /// Runs a user's `work` as a transaction over all partitions.
@@ -132,7 +131,7 @@ impl Store {
         self.before_writing()?;
         let _inside = self.identity.enter()?;
         match &*self.partitions {
-            [only] => only.transact(only.queue(), |all| Transaction::run(&mut [all], None, work)),
+            [only] => only.transact(self.queue(0)?, |all| Transaction::run(&mut [all], None, work)),
             _ => self.write_across(Due::OnReturn, work, |done| done),
         }
     }
@@ -145,7 +144,9 @@ impl Store {
         self.before_writing()?;
         let _inside = self.identity.enter()?;
         match &*self.partitions {
-            [only] => only.defer(&self.window, |all| Transaction::run(&mut [all], None, work)),
+            [only] => only.defer(self.queue(0)?, &self.window, |all| {
+                Transaction::run(&mut [all], None, work)
+            }),
             _ => self.write_across(Due::Later, work, |done| (done, self.window.issue())),
         }
     }
@@ -180,8 +181,10 @@ impl Store {
         if std::mem::replace(&mut self.is_closed, true) {
             return Ok(());
         }
-        self.release_pins();
-        self.lock_all()?.iter_mut().map(|state| state.engine.close()).fold(Ok(()), Result::and)
+        self.lock_all_and_unpin()?
+            .iter_mut()
+            .map(|state| state.engine.close())
+            .fold(Ok(()), Result::and)
     }
 
     #[inline]
@@ -189,7 +192,7 @@ impl Store {
         self.identity.ensure_outside()?;
         self.backlog.wait_for_room();
         if self.pins.has_released() {
-            self.release_pins();
+            self.lock_all_and_unpin()?;
         }
         self.storage().ensure_writable()
     }
@@ -201,19 +204,40 @@ impl Store {
     /// Locks a partition's writers out. All that can be read is durable, or was deferred.
     #[inline]
     fn read(&self, index: usize) -> Result<Shared<'_>> {
-        self.partitions[index].read_if_settled().map_or_else(|| self.read_synced(index), Ok)
+        let state = self.partitions[index].try_read().filter(|state| state.is_readable());
+        state.map_or_else(|| self.read_after_waiting(index), Ok)
     }
 
     #[cold]
+    fn read_after_waiting(&self, index: usize) -> Result<Shared<'_>> {
+        let state = self.turns.take(Caller::Reader, || self.partitions[index].read());
+        Some(state).filter(|state| state.is_readable()).map_or_else(|| self.read_synced(index), Ok)
+    }
+
     fn read_synced(&self, index: usize) -> Result<Shared<'_>> {
         self.exclusive(index).map(RwLockWriteGuard::downgrade)
     }
 
+    /// Locks a partition for a transaction, on which the writers ahead may count for their sync.
+    #[inline]
+    fn queue(&self, index: usize) -> Result<Exclusive<'_>> {
+        let state =
+            self.turns.take(Caller::WriterOfOnePartition, || self.partitions[index].queue());
+        self.unclaimed(index, state)
+    }
+
     /// Locks everyone out of a partition, with nothing waiting for a sync.
     fn exclusive(&self, index: usize) -> Result<Exclusive<'_>> {
-        let mut state = self.partitions[index].lock();
+        let state = self.turns.take(Caller::Reader, || self.partitions[index].lock());
+        let mut state = self.unclaimed(index, state)?;
+        state.settle().map(|()| state)
+    }
+
+    /// Commits the batch that has claimed a locked partition, if one has.
+    #[inline]
+    fn unclaimed<'a>(&'a self, index: usize, state: Exclusive<'a>) -> Result<Exclusive<'a>> {
         if state.claim == Claim::Nothing {
-            return state.settle().map(|()| state);
+            return Ok(state);
         }
         drop(state);
         Ok(self.lock_all()?.swap_remove(index))

@@ -8,7 +8,7 @@ use super::line::{Group, Line};
 use super::window::Window;
 use crate::{Error, Result, Ticket};
 use nvstore_engine_core::{Engine, Pin};
-use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard, TryLockError};
 
 /// Aligned so that the locks of two partitions never share a line.
 #[repr(align(128))]
@@ -22,9 +22,9 @@ pub struct State {
     pub engine: Box<dyn Engine>,
     /// The keys written since a backup or compaction last asked, while one runs.
     pub watched: Option<Box<Watched>>,
-    /// A commit reached some partitions and not others, or was deferred and then lost. Only
-    /// recovery can give a whole state.
-    pub is_broken: bool,
+    /// Why only recovery can give a whole state: a commit reached some partitions and not others, or
+    /// was deferred and then lost.
+    broken: Option<Box<Error>>,
     pub claim: Claim,
     group: Group,
     /// The window, while deferred commits wait in the engine.
@@ -46,18 +46,22 @@ pub type Exclusive<'a> = RwLockWriteGuard<'a, State>;
 
 impl Partition {
     pub fn new(engine: Box<dyn Engine>, shares_syncs: bool) -> Self {
-        let (watched, group, deferred) = Default::default();
-        let state =
-            State { engine, watched, is_broken: false, claim: Claim::Nothing, group, deferred };
+        let (watched, broken, group, deferred) = Default::default();
+        let state = State { engine, watched, broken, claim: Claim::Nothing, group, deferred };
         Self { state: RwLock::new(state), line: shares_syncs.then(Line::default) }
     }
 
-    /// Locks out writers, unless something has to be settled before it can be read.
     #[inline]
-    pub fn read_if_settled(&self) -> Option<Shared<'_>> {
-        let state = self.state.read().unwrap_or_else(PoisonError::into_inner);
-        let is_settled = state.group.is_empty() && state.claim != Claim::Awaited;
-        (is_settled && !state.is_broken).then_some(state)
+    pub fn try_read(&self) -> Option<Shared<'_>> {
+        match self.state.try_read() {
+            Ok(state) => Some(state),
+            Err(TryLockError::Poisoned(poisoned)) => Some(poisoned.into_inner()),
+            Err(TryLockError::WouldBlock) => None,
+        }
+    }
+
+    pub fn read(&self) -> Shared<'_> {
+        self.state.read().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// A panic has been rolled back by the time the lock is free, so poison means nothing.
@@ -66,8 +70,7 @@ impl Partition {
         self.state.write().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Locks for [`Partition::transact`] or [`Partition::defer`], on which the writers ahead may
-    /// count for their sync.
+    /// Locks for [`Partition::transact`] or [`Partition::defer`], one of which has to follow.
     #[inline]
     pub fn queue(&self) -> Exclusive<'_> {
         match &self.line {
@@ -92,10 +95,10 @@ impl Partition {
     /// Runs `work` as one transaction, and syncs only if the window is full or others wait.
     pub fn defer<T, E: From<Error>>(
         &self,
+        mut state: Exclusive,
         window: &Arc<Window>,
         work: impl FnOnce(&mut State) -> Result<T, E>,
     ) -> Result<(T, Ticket), E> {
-        let mut state = self.queue();
         state.ensure_whole()?;
         let outcome = state.commit(true, work).map(|done| {
             state.deferred.get_or_insert_with(|| window.clone());
@@ -142,6 +145,12 @@ impl State {
         &mut *self.engine
     }
 
+    /// Whether no writer is waiting for the sync of something that a reader would see.
+    #[inline]
+    pub fn is_readable(&self) -> bool {
+        self.group.is_empty() && self.claim != Claim::Awaited && !self.is_broken()
+    }
+
     pub fn unpin(&mut self, pin: Pin) {
         // A failure leaves the space pinned until the store is reopened, and loses nothing.
         let _ = self.engine.unpin(pin);
@@ -156,12 +165,26 @@ impl State {
         let outcome = self.sync();
         self.group.end(&outcome);
         // A failure that breaks nothing is only for those who waited.
-        if self.is_broken { outcome } else { Ok(()) }
+        if self.is_broken() { outcome } else { Ok(()) }
+    }
+
+    #[inline]
+    pub fn is_broken(&self) -> bool {
+        self.broken.is_some()
+    }
+
+    /// Refuses every call if `outcome` is an error, and no longer does if it is not.
+    pub fn break_unless(&mut self, outcome: &Result<()>) {
+        self.broken = outcome.as_ref().err().map(|cause| match cause {
+            // Reopening does not help with damage, so that stays the answer.
+            Error::Corrupt(_) => Box::new(cause.duplicate()),
+            _ => Box::new(Error::Poisoned),
+        });
     }
 
     #[inline]
     fn ensure_whole(&self) -> Result<()> {
-        if self.is_broken { Err(Error::Poisoned) } else { Ok(()) }
+        self.broken.as_ref().map_or(Ok(()), |cause| Err(cause.duplicate()))
     }
 
     /// Commits what `work` writes, or rolls it back.
@@ -191,7 +214,7 @@ impl State {
         let outcome = self.engine.sync();
         let Some(window) = self.deferred.take() else { return outcome };
         // The engine may have dropped commits that were read, and no later one may outlive them.
-        self.is_broken = outcome.is_err();
+        self.break_unless(&outcome);
         outcome.map(|()| window.close()).map_err(Error::in_doubt)
     }
 }

@@ -1,6 +1,7 @@
 //! A state of the store that is kept while writers move on.
 
 use super::meta::partition_of;
+use super::partition::Exclusive;
 use super::view::merge;
 use super::{Store, lock};
 use crate::Result;
@@ -31,16 +32,16 @@ impl Pins {
 }
 
 impl Store {
+    /// Locks everyone out, and lets go of the snapshots that have been dropped.
     #[cold]
-    pub(super) fn release_pins(&self) {
+    pub(super) fn lock_all_and_unpin(&self) -> Result<Vec<Exclusive<'_>>> {
+        let mut locked = self.lock_all()?;
         self.pins.has_released.store(false, Ordering::Relaxed);
-        let released = std::mem::take(&mut *lock(&self.pins.released));
-        for pins in released {
-            for (index, pin) in pins.into_iter().enumerate() {
-                self.exclusive(index).into_iter().for_each(|mut state| state.unpin(pin));
-            }
+        for pins in std::mem::take(&mut *lock(&self.pins.released)) {
+            locked.iter_mut().zip(pins).for_each(|(state, pin)| state.unpin(pin));
             self.pins.held.fetch_sub(1, Ordering::SeqCst);
         }
+        Ok(locked)
     }
 }
 
@@ -54,8 +55,7 @@ pub struct Pinned {
 impl Pinned {
     pub fn new(store: &Arc<Store>) -> Result<Self> {
         store.identity.ensure_outside()?;
-        store.release_pins();
-        let mut locked = store.lock_all()?;
+        let mut locked = store.lock_all_and_unpin()?;
         store.pins.held.fetch_add(1, Ordering::SeqCst);
         let mut pinned = Self { store: store.clone(), pins: Vec::new(), readers: Vec::new() };
         for state in &mut locked {

@@ -60,7 +60,8 @@ impl Store {
             let outcome = next.take_over(storage, || is_in_doubt = true);
             if is_in_doubt {
                 for (state, engine) in locked.iter_mut().zip(copy.engines) {
-                    (state.engine, state.is_broken) = (engine, outcome.is_err());
+                    state.engine = engine;
+                    state.break_unless(&outcome);
                 }
                 *lock(&self.intent) = copy.intent;
             }
@@ -120,7 +121,7 @@ impl Store {
             self.catch_up(&mut copiers)?;
         }
         // Declared after the watch, and so unlocked before an error drops that.
-        let mut locked = self.lock_all()?;
+        let mut locked = self.lock_all_and_unpin()?;
         for (state, copier) in locked.iter_mut().zip(&mut copiers) {
             let notes = state.watched.take().map(|mut watched| watched.take_notes());
             for key in notes.iter().flat_map(Notes::keys) {

@@ -9,6 +9,7 @@ use super::intent::Intent;
 use super::line::{Group, Line};
 use super::meta::partition_of;
 use super::partition::{Claim, Exclusive, State};
+use super::turns::Caller;
 use super::writer::{Transaction, Writer, Writes};
 use super::{Store, lock};
 use crate::{Error, Result};
@@ -49,13 +50,13 @@ impl Spanning {
 impl Store {
     /// Locks out everyone, with nothing waiting for a sync.
     pub(super) fn lock_all(&self) -> Result<Vec<Exclusive<'_>>> {
-        let mut batch = lock(&self.spanning.batch);
-        let Batch { writes, mut group } = take(&mut *batch);
-        let mut open = self.open_batch(writes)?;
+        let reopen = || self.open_batch(lock(&self.spanning.batch));
+        let (mut open, mut group) = self.turns.take(Caller::Reader, reopen)?;
         let outcome = open.commit();
         group.end(&outcome);
         // A failure that breaks nothing is only for those who waited.
-        outcome.or_else(|error| if open.partitions[0].is_broken { Err(error) } else { Ok(()) })?;
+        outcome
+            .or_else(|error| if open.partitions[0].is_broken() { Err(error) } else { Ok(()) })?;
         open.roll_back();
         Ok(take(&mut open.partitions))
     }
@@ -69,9 +70,12 @@ impl Store {
         committed: impl FnOnce(T) -> U,
     ) -> Result<U, E> {
         let Spanning { batch, line } = &self.spanning;
-        let mut slot = line.as_ref().map_or_else(|| lock(batch), |line| line.queue(|| lock(batch)));
-        let Batch { writes, mut group } = take(&mut *slot);
-        let mut open = self.open_batch(writes)?;
+        let (mut open, mut group) = self.turns.take(Caller::WriterOfAll, || {
+            self.open_batch(match line {
+                Some(line) => line.queue(|| lock(batch)),
+                None => lock(batch),
+            })
+        })?;
 
         let (members, len) = (open.writes.members, open.writes.encoded.len());
         let outcome = catch_unwind(AssertUnwindSafe(|| {
@@ -88,26 +92,26 @@ impl Store {
         let len = open.writes.encoded.len();
         let has_room = synced.is_ok() && len < BATCH_BYTES && !self.window.is_full();
         if has_room && due == Due::Later && group.is_empty() {
-            slot.writes = open.leave(Claim::Deferred);
+            open.leave(Claim::Deferred, group);
         } else if has_room && len > 0 && line.as_ref().is_some_and(|line| line.is_followed(&group))
         {
             let place = group.join();
-            *slot = Batch { writes: open.leave(Claim::Awaited), group };
-            drop(slot);
+            open.leave(Claim::Awaited, group);
             synced = place.wait();
         } else {
             synced = synced.and_then(|()| match line {
                 Some(line) => line.serve(group.len(), || open.commit()),
                 None => open.commit(),
             });
-            drop((open, slot));
+            drop(open);
             group.end(&synced);
         }
         let outcome = outcome.unwrap_or_else(|panic| resume_unwind(panic));
         synced.map_err(E::from).and(outcome)
     }
 
-    fn open_batch(&self, writes: Writes) -> Result<Open<'_>> {
+    fn open_batch<'a>(&'a self, mut slot: MutexGuard<'a, Batch>) -> Result<(Open<'a>, Group)> {
+        let Batch { writes, group } = take(&mut *slot);
         let mut partitions = Vec::with_capacity(self.partitions.len());
         for partition in &self.partitions {
             let mut state = partition.lock();
@@ -115,7 +119,7 @@ impl Store {
             state.claim = Claim::Nothing;
             partitions.push(state);
         }
-        Ok(Open { store: self, intent: lock(&self.intent), partitions, writes })
+        Ok((Open { store: self, intent: lock(&self.intent), partitions, writes, slot }, group))
     }
 }
 
@@ -125,13 +129,15 @@ struct Open<'a> {
     intent: MutexGuard<'a, Option<Intent>>,
     partitions: Vec<Exclusive<'a>>,
     writes: Writes,
+    /// Last, so that the next writer finds the partitions free.
+    slot: MutexGuard<'a, Batch>,
 }
 
 impl Open<'_> {
     /// Unlocks, and leaves the writes open.
-    fn leave(mut self, claim: Claim) -> Writes {
+    fn leave(mut self, claim: Claim, group: Group) {
         self.each(|state| state.claim = claim);
-        take(&mut self.writes)
+        *self.slot = Batch { writes: take(&mut self.writes), group };
     }
 
     /// Finds all the space that the commit needs, so that a transaction that does not fit fails
@@ -147,23 +153,27 @@ impl Open<'_> {
     /// Commits and syncs what was reserved, atomically through the intent file if it has several
     /// members.
     fn commit(&mut self) -> Result<()> {
+        // Once there is an intent a crash may finish the commit, so nothing else may come before it.
+        // Deferred commits have been read, so no later one may outlive them.
+        if !self.writes.members.are_several() && self.store.window.is_empty() {
+            return self.commit_members();
+        }
+        self.each(|state| state.break_unless(&Err(Error::Poisoned)));
+        let outcome = self.commit_members().map_err(Error::in_doubt);
+        self.each(|state| state.break_unless(&outcome));
+        outcome.map(|()| self.store.window.close())
+    }
+
+    fn commit_members(&mut self) -> Result<()> {
         let members = self.writes.members;
         let mut intent = self.intent.as_mut().filter(|_| members.are_several());
-        // With an intent, a crash from here on may finish the commit, so nothing may come before it.
-        let must_finish = intent.is_some() || !self.store.window.is_empty();
-        self.partitions.iter_mut().for_each(|state| state.is_broken = must_finish);
-        let mut finish = || {
-            intent.iter_mut().try_for_each(|file| file.persist(members, &self.writes.encoded))?;
-            members.iter().try_for_each(|index| {
-                let engine = &mut self.partitions[index].engine;
-                engine.commit().and_then(|()| engine.sync())
-            })
-        };
-        finish().map_err(|error| if must_finish { error.in_doubt() } else { error })?;
+        intent.iter_mut().try_for_each(|file| file.persist(members, &self.writes.encoded))?;
+        for index in members.iter() {
+            self.partitions[index].engine.commit()?;
+            self.partitions[index].engine.sync()?;
+        }
         intent.into_iter().for_each(Intent::trim);
-        self.each(|state| state.is_broken = false);
         self.writes = Writes::default();
-        self.store.window.close();
         Ok(())
     }
 
@@ -183,10 +193,11 @@ impl Open<'_> {
             let index = partition_of(op.key(), self.partitions.len());
             op.apply(self.partitions[index].writing(op.key())).map(drop)
         });
-        // Deferred commits have been read, and no later one may outlive them.
-        let are_any_deferred = !self.store.window.is_empty();
         let redone = applied.and_then(|()| self.reserve());
-        redone.inspect_err(|_| self.each(|state| state.is_broken = are_any_deferred))
+        if !self.store.window.is_empty() {
+            self.each(|state| state.break_unless(&redone));
+        }
+        redone
     }
 
     fn each(&mut self, change: impl Fn(&mut State)) {

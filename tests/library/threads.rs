@@ -6,7 +6,7 @@ use nvstore_emulator::sim::{Image, Sim, Step};
 use nvstore_emulator::{Access, Medium};
 use nvstore_engine_core::Config;
 use std::sync::Barrier;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::thread;
 use std::time::Duration;
 
@@ -163,6 +163,42 @@ fn concurrent_transactions_share_their_syncs_and_fail_alone() {
         assert!(records(&db).into_iter().map(|(_, value)| value).eq(writers));
         db.check().unwrap();
     }
+}
+
+/// The writers go on until the others have finished, so a test that starves never ends.
+#[test]
+fn transactions_in_a_loop_on_a_disk_let_others_through() {
+    let directory = on_disk();
+    let db = Options::new().partitions(8).open(&directory).unwrap();
+    let (is_done, commits) = (AtomicBool::new(false), AtomicU64::new(0));
+    let seen = || commits.load(Ordering::Relaxed);
+    let waited = thread::scope(|scope| {
+        for writer in 0..4 {
+            let transfer = move |tx: &mut nvstore::WriteTx| {
+                tx.put([writer, 0], "").and_then(|()| tx.put([writer, 1], ""))
+            };
+            let (db, is_done, commits) = (&db, &is_done, &commits);
+            scope.spawn(move || {
+                while !is_done.load(Ordering::Relaxed) {
+                    db.write(transfer).unwrap();
+                    commits.fetch_add(1, Ordering::Relaxed);
+                }
+            });
+        }
+        let wait = |key: u8| {
+            let before = seen();
+            while seen() == before {
+                thread::yield_now();
+            }
+            db.put([key], "").and_then(|()| db.get([key])).and_then(|_| db.check()).unwrap();
+            seen() - before
+        };
+        let mut waits = Vec::from_iter((0..9).map(wait));
+        is_done.store(true, Ordering::Relaxed);
+        waits.sort_unstable();
+        waits[4]
+    });
+    assert!(waited < 500, "{waited} commits went first");
 }
 
 #[test]
