@@ -95,6 +95,11 @@ impl Choice {
         Ok(Self { name: path.into(), figures })
     }
 
+    /// The size of its cache, if a file gave one.
+    pub fn cache_bytes(&self) -> Option<usize> {
+        self.figures.cache_bytes
+    }
+
     /// Its figures on a host with this DRAM latency.
     pub fn at(&self, dram_ns: f64) -> Profile {
         self.figures.at(dram_ns).expect("the base was checked")

@@ -147,6 +147,13 @@ fn a_file_means_the_same_however_it_was_saved_but_not_after_its_profile_changes(
 }
 
 #[test]
+fn a_sweep_over_sizes_keeps_one_cache() {
+    let home = home("[axes]\nrecords = [4200, 100000]");
+    let cells = rows(&run("s.toml --list --format json", &home, 0).0);
+    assert!(cells.iter().all(|cell| cell["scaled_cache_bytes"] == 128 << 10));
+}
+
+#[test]
 fn the_papers_study_plans_its_grid_and_judges_nothing_without_results() {
     let home = home(include_str!("../../../examples/group-commit.toml"));
     assert_eq!(rows(&run("s.toml --list --format json", &home, 0).0).len(), 3 * 4 * 2 * 4);

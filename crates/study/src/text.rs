@@ -52,7 +52,12 @@ pub fn plain(value: &Value) -> String {
 }
 
 pub(crate) fn list<'a>(values: impl IntoIterator<Item = &'a Value>) -> String {
-    Vec::from_iter(values.into_iter().map(plain)).join(", ")
+    let values = Vec::from_iter(values);
+    // Commas between thousands would pass for those between values.
+    let item = |value: &&Value| {
+        if value.is_number() && values.len() > 1 { value.to_string() } else { plain(value) }
+    };
+    Vec::from_iter(values.iter().map(item)).join(", ")
 }
 
 pub(crate) fn pairs<'a>(pairs: impl Iterator<Item = (&'a str, &'a Value)>) -> String {

@@ -56,7 +56,7 @@ pub fn conduct(study: &Study, args: &Args, instrument: impl Instrument) -> Resul
     } else {
         let claims = study.write(&store.results(), &args.out)?;
         let columns =
-            ["claim", "published", "measured", "verdict"].map(|key| Column::text(key, key));
+            ["verdict", "claim", "measured", "published"].map(|key| Column::text(key, key));
         if !claims.is_empty() || args.format != output::Format::Table {
             output::print(args.format, &columns, &Vec::from_iter(claims.iter().map(Claim::row)))?;
         }

@@ -19,6 +19,9 @@ use std::path::{Path, PathBuf};
 /// Each baseline just before its NVM-aware twin.
 pub const PAIRS: [[&str; 2]; 3] = [["inp", "nvm-inp"], ["cow", "nvm-cow"], ["log", "nvm-log"]];
 
+const LATENCIES: [(&str, &str); 3] =
+    [("profile=dram", "dram (1×)"), ("profile=low", "low (2×)"), ("profile=high", "high (8×)")];
+
 const METHOD: &str = "Each cell runs in a process of its own, on a fresh store. Repetition r, from \
     0, uses the seed plus r, and all engines get the same operations. Loading is neither timed nor \
     counted, and every record is verified afterwards. Loads and stores are 64-byte lines between a \
@@ -47,7 +50,11 @@ pub fn study(title: &str, plan: Plan, known: &[EngineSpec]) -> Study {
     Study {
         method: vec![METHOD.into()],
         series: PAIRS.into_iter().flatten().chain(outsiders).map(String::from).collect(),
-        labels: KEYS.iter().map(|&(key, label)| (key.into(), label.into())).collect(),
+        labels: KEYS
+            .iter()
+            .chain(&LATENCIES)
+            .map(|&(key, label)| (key.into(), label.into()))
+            .collect(),
         ..Study::new(title, plan)
     }
 }
@@ -125,10 +132,12 @@ impl Instrument for Driver<'_> {
         }
         let device = if profile == HOST {
             let Device { model, delay, .. } = Device::host();
-            Device { name: HOST.into(), delay, model: settings.with_cache(model) }
+            Device { name: HOST.into(), delay, model: settings.with_cache(model, None) }
         } else {
             let choice = profiles::choose(std::slice::from_ref(profile))?.remove(0);
-            Device::emulated(profile, host.random_read_ns, |ns| settings.with_cache(choice.at(ns)))
+            Device::emulated(profile, host.random_read_ns, |ns| {
+                settings.with_cache(choice.at(ns), choice.cache_bytes())
+            })
         };
         let shortfall =
             device.delay.as_ref().and_then(|delay| calibrate::shortfall(*host, &delay.0));

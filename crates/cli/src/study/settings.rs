@@ -49,6 +49,9 @@ pub const PAPER_GROUP: u32 = 16;
 /// A small run's data is at least this many times the modelled cache, or latency could not matter.
 const DATA_PER_CACHE: u64 = 32;
 
+/// A setting that gives all cells of a study one scaled cache, whatever their sizes.
+pub const CACHE_LIMIT: &str = "scaled_cache_bytes";
+
 const CACHES: RangeInclusive<u64> = 4 << 10..=1 << 30;
 
 /// How much a cell does.
@@ -60,8 +63,8 @@ pub struct Size {
 }
 
 impl Size {
-    pub const QUICK: Self = Self { records: 4_200, ops: 6_000, threads: 1 };
-    const USUAL: Self = Self { records: 17_000, ops: 25_000, threads: 1 };
+    pub const QUICK: Self = Self { records: 4_200, ops: 5_000, threads: 1 };
+    const USUAL: Self = Self { records: 17_000, ops: 20_000, threads: 1 };
     const PAPER: Self = Self { records: 2_000_000, ops: 8_000_000, threads: 8 };
 
     pub fn of(args: &Args) -> Self {
@@ -75,13 +78,15 @@ pub struct Settings {
     /// On the host's memory, until the profile is applied.
     pub cell: Cell,
     /// Bytes of modelled cache for each partition, if they were asked for.
-    pub cache: Option<usize>,
+    cache: Option<usize>,
+    /// The most that leaves the data well above the cache.
+    pub scaled_cache: usize,
     skew: Skew,
     memory: Memory,
 }
 
 impl Settings {
-    /// Ignores fields that are not in [`KEYS`].
+    /// Ignores fields other than the [`KEYS`] and [`CACHE_LIMIT`].
     pub fn read(fields: &Fields, known: &[EngineSpec]) -> Result<Self> {
         let workload = Workload::named("balanced", Skew::Low).expect("balanced is built in");
         let mut settings = Self {
@@ -89,6 +94,7 @@ impl Settings {
             profile: "dram".into(),
             cell: Cell { recovery: false, ..Cell::new(workload, u32::MAX.into(), 1) },
             cache: None,
+            scaled_cache: 0,
             skew: Skew::Low,
             memory: Memory::Percent(25.0),
         };
@@ -102,6 +108,9 @@ impl Settings {
         }
         cell.config = settings.memory.fit(cell.config.clone(), cell.payload_bytes(), cell.threads);
         cell.validate().map_err(Error::usage)?;
+        let share = cell.payload_bytes() / u64::from(cell.threads) / DATA_PER_CACHE;
+        let limit = fields.get(CACHE_LIMIT).and_then(Value::as_u64).unwrap_or(share);
+        settings.scaled_cache = 1 << limit.clamp(*CACHES.start(), *CACHES.end()).ilog2();
         Ok(settings)
     }
 
@@ -180,12 +189,10 @@ impl Settings {
         Ok(())
     }
 
-    /// A profile with this cell's cache. A built-in one's shrinks with the data.
-    pub fn with_cache(&self, profile: Profile) -> Profile {
-        let share = self.cell.payload_bytes() / u64::from(self.cell.threads) / DATA_PER_CACHE;
-        let scaled = 1usize << share.clamp(*CACHES.start(), *CACHES.end()).ilog2();
-        let usual = if is_built_in(&self.profile) { scaled } else { usize::MAX };
-        let cache_bytes = self.cache.unwrap_or(usual.min(profile.cache_bytes));
+    /// A profile with this cell's cache: the one asked for, or the one that the profile's file
+    /// gives as its `own`, or else the scaled one.
+    pub fn with_cache(&self, profile: Profile, own: Option<usize>) -> Profile {
+        let cache_bytes = self.cache.or(own).unwrap_or(self.scaled_cache.min(profile.cache_bytes));
         Profile { cache_bytes: cache_bytes.max(profile.cache_ways * LINE), ..profile }
     }
 
@@ -193,7 +200,7 @@ impl Settings {
     pub fn sizes(&self) -> String {
         let dram = Profile::named("dram", PAPER_DRAM_NS).expect("dram is built in");
         let (Cell { threads, config, .. }, cache) =
-            (&self.cell, self.with_cache(dram).cache_bytes as u64);
+            (&self.cell, self.with_cache(dram, None).cache_bytes as u64);
         let data = self.cell.payload_bytes() / u64::from(*threads);
         format!(
             "Each partition holds {} of data, {} times its modelled processor cache of {}, and \

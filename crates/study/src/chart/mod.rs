@@ -23,7 +23,7 @@ type Drawn = Result<(), DrawingAreaErrorKind<std::io::Error>>;
 pub const WIDE: u32 = 960;
 pub const NARROW: u32 = 420;
 
-const PANEL_HEIGHT: u32 = 290;
+const PANEL_HEIGHT: u32 = 300;
 const LEGEND_LINE: i32 = 24;
 
 /// The pixels that a character of a label takes, generously.
@@ -38,7 +38,7 @@ struct Chart<'a> {
 pub fn draw(study: &Study, figure: &Figure, data: &Data, width: u32) -> Result<String> {
     let chart = Chart { study, figure, data };
     let columns = if width == WIDE { chart.columns() } else { 1 };
-    let width = if columns == 1 { width.min(680) } else { width };
+    let width = if columns == 1 { width.min(760) } else { width };
     let (rows, legend) = (data.panels.len().div_ceil(columns), chart.legend(width as i32));
     let top = legend.last().map_or(0, |(_, (_, y))| y + LEGEND_LINE / 2) as u32;
 
@@ -103,8 +103,9 @@ impl Chart<'_> {
         };
         let labels = Vec::from_iter(labels.iter().map(|label| text::label(label, 44)));
         let longest = labels.iter().map(|label| label.chars().count()).max().unwrap_or(0);
-        let (step, count) = (60 + (longest * CHARACTER) as i32, labels.len() as i32);
-        let columns = (width / step).min(count).max(1);
+        let (step, count) = (70 + (longest * CHARACTER) as i32, labels.len() as i32);
+        // When entries wrap, pairs stay side by side.
+        let columns = if count * step <= width { count } else { width / step / 2 * 2 }.max(1);
         let left = (width - columns * step) / 2 + 8;
         let place = |n: i32| (left + n % columns * step, 16 + n / columns * LEGEND_LINE);
         labels.into_iter().zip((0..).map(place)).collect()

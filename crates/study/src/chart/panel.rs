@@ -19,12 +19,17 @@ type Place<'a> = &'a dyn Fn(f64, f64) -> (i32, i32);
 impl Chart<'_> {
     pub(super) fn draw_panel(&self, page: &Area, area: &Area, panel: &Panel, y: &Scale) -> Drawn {
         let (figure, xs, width) = (self.figure, &self.data.xs, area.dim_in_pixel().0 as usize);
+        let name = |key: &str, value| {
+            let plain = text::plain(value);
+            self.study.labels.get(&format!("{key}={plain}")).cloned().unwrap_or(plain)
+        };
         let numbers = Scale::numbers(xs).filter(|_| matches!(figure.shape, Shape::Lines));
-        let x = numbers.unwrap_or_else(|| Scale::categories(xs));
+        let x = numbers
+            .unwrap_or_else(|| Scale::categories(xs.iter().map(|x| name(&figure.x, x)).collect()));
         let left = 34 + y.widest_label() * CHARACTER;
 
         let settings =
-            panel.settings.iter().map(|(key, value)| format!("{key}: {}", text::plain(value)));
+            panel.settings.iter().map(|(key, value)| format!("{key}: {}", name(key, value)));
         let title = text::label(&Vec::from_iter(settings).join("  ·  "), (width - 20) / CHARACTER);
         let bold = TextStyle {
             font: font(HPos::Center).font.style(FontStyle::Bold),
@@ -117,5 +122,9 @@ fn error_bar(page: &Area, at: f64, spread: Spread, colour: RGBColor, place: Plac
         return Ok(());
     }
     let path = [(x - 3, low), (x + 3, low), (x, low), (x, high), (x - 3, high), (x + 3, high)];
+    // A long one would be lost on a dark bar.
+    if low - high > 3 {
+        page.draw(&PathElement::new(path, WHITE.mix(0.75).stroke_width(3)))?;
+    }
     page.draw(&PathElement::new(path, colour))
 }

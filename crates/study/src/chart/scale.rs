@@ -14,10 +14,10 @@ pub struct Scale {
 }
 
 impl Scale {
-    /// A tick for each value, evenly spaced.
-    pub fn categories(values: &[&Value]) -> Self {
-        let ticks = (0..).map(f64::from).zip(values.iter().copied().map(text::plain)).collect();
-        Self { range: -0.5..values.len() as f64 - 0.5, is_logarithmic: false, ticks }
+    /// A tick for each name, evenly spaced.
+    pub fn categories(names: Vec<String>) -> Self {
+        let range = -0.5..names.len() as f64 - 0.5;
+        Self { range, is_logarithmic: false, ticks: (0..).map(f64::from).zip(names).collect() }
     }
 
     /// A tick for each value at its place, if all are numbers. It is logarithmic if they are
@@ -44,12 +44,19 @@ impl Scale {
         let positive = crate::Spread::of(amounts.clone().filter(|&amount| amount > 0.0));
         if let Some(positive) = positive.filter(|_| is_logarithmic) {
             let first = (positive.least / 1.2).log10().floor() as i32;
-            let bottom = 10f64.powi(first);
-            let top = (positive.most * (positive.most / bottom).powf(0.1)).max(bottom * 10.0);
-            let steps: &[f64] = if top / bottom < 200.0 { &[1.0, 2.0, 5.0] } else { &[1.0] };
-            let ticks =
-                (first..).flat_map(|power| steps.iter().map(move |step| step * 10f64.powi(power)));
-            let ticks = ticks.take_while(|&tick| tick <= top).map(label).collect();
+            let round = |steps: &'static [f64]| {
+                (first..)
+                    .flat_map(move |power| steps.iter().map(move |step| step * 10f64.powi(power)))
+            };
+            let below = round(&[1.0, 2.0, 5.0]).take_while(|&tick| tick <= positive.least / 1.2);
+            let bottom = below.fold(10f64.powi(first), f64::max);
+            let top = (positive.most * (positive.most / bottom).powf(0.1)).max(bottom * 5.0);
+            let ticks = round(if top / bottom < 400.0 { &[1.0, 2.0, 5.0] } else { &[1.0] });
+            let ticks = ticks
+                .skip_while(|&tick| tick < bottom)
+                .take_while(|&tick| tick <= top)
+                .map(label)
+                .collect();
             return Self { range: bottom..top, is_logarithmic, ticks };
         }
         let range = amounts.fold(0.0, f64::min) * 1.1..positive.map_or(1.0, |all| all.most * 1.1);

@@ -82,7 +82,7 @@ impl Report<'_> {
             table {
                 thead { tr { th { "Name" } th { "Axes" } th .number { "Runs" } } }
                 tbody { @for experiment in &self.study.plan.experiments { tr {
-                    th scope="row" { (experiment.name) }
+                    th scope="row" .name { (experiment.name) }
                     td { @for (key, values) in &experiment.axes {
                         span .axis { span .aside { (key) } " " (text::list(values)) } " "
                     } }

@@ -31,7 +31,8 @@ pub struct Study {
     /// Names of series that keep one colour and marker throughout. They are styled in pairs,
     /// light and then dark, so list a baseline just before its rival.
     pub series: Vec<String>,
-    /// What an x axis calls a setting, with its unit, if not by its key.
+    /// What an x axis calls a setting, with its unit, if not by its key. Under `key=value`, what
+    /// ticks and panels call that value.
     pub labels: BTreeMap<String, String>,
     /// Judges a paper's claims.
     pub claims: fn(&Results) -> Vec<Claim>,

@@ -13,14 +13,19 @@ type Judge = fn(&Evidence) -> Option<Finding>;
 const CLAIMS: [(&str, &str, &str, Judge); 8] = [
     (
         "NVM-aware engines have higher throughput",
-        "up to 5.5× (NVM-CoW)",
+        "up to 5.5× write-heavy (NVM-CoW)",
         Verdict::GAIN_RULE,
         speed::greatest_gain,
     ),
-    ("NVM-aware engines make fewer stores", "up to 2× fewer", Verdict::GAIN_RULE, fewer_stores),
+    (
+        "NVM-aware engines make fewer stores",
+        "up to 2× fewer, write-heavy",
+        Verdict::GAIN_RULE,
+        fewer_stores,
+    ),
     (
         "NVM-aware engines recover almost at once",
-        "under 1 ms; InP 101 ms, Log 822 ms",
+        "under 1 ms; InP 101 ms, Log 822 ms after 100,000 txns",
         "Reproduced if all three take under 1 ms at every distance from a checkpoint.",
         instant_recovery,
     ),
@@ -74,18 +79,22 @@ fn fewer_stores(seen: &Evidence) -> Option<Finding> {
     let saving = |setting, [old, new]: [&str; 2]| {
         seen.at(setting, old).ratio(&seen.at(setting, new), STORES)
     };
-    let cases =
-        writing().flat_map(|setting| PAIRS.map(|pair| Some((saving(setting, pair)?, pair[1]))));
+    let heavy = writing().filter(|setting| setting.mix == Setting::PUBLISHED.mix);
+    let cases = heavy.flat_map(|setting| PAIRS.map(|pair| Some((saving(setting, pair)?, pair[1]))));
     let savings: Vec<_> = cases.collect::<Option<_>>()?;
     let (best, engine) = savings.into_iter().max_by(|a, b| a.0.median.total_cmp(&b.0.median))?;
+    let stores = |setting, engine: &str| seen.at(setting, engine).median(STORES).map(text::number);
     let why = format!(
-        "Write-heavy with low skew, the three pairs differ by {}, where the paper has 1.7×, 1.9× and \
-         1.2×. Lines stored for each transaction: {}. The paper's hardware counters give InP 10.6, \
-         NVM-InP 6.1, CoW 64, NVM-CoW 34, Log 28 and NVM-Log 23. A whole tuple is 16 lines, so its \
-         in-place engines stored fewer lines than their updates wrote. We count every line that a \
-         commit makes durable.",
+        "With low skew the three pairs differ by {}, where the paper has 1.7×, 1.9× and 1.2×. Lines \
+         stored for each transaction: {}. The paper's counters give 10.6, 6.1, 64, 34, 28 and 23. A \
+         page is 64 lines, and cow writes one for each changed leaf. With no DRAM, filling a cache \
+         stores to the device too, so even a read-only transaction costs: {}.",
         each_pair(|pair| saving(Setting::PUBLISHED, pair))?,
-        each(six(), |engine| seen.at(Setting::PUBLISHED, engine).median(STORES).map(text::number))?,
+        each(six(), |engine| stores(Setting::PUBLISHED, engine))?,
+        each(["cow", "log"], |engine| stores(
+            Setting { mix: "read-only", ..Setting::PUBLISHED },
+            engine
+        ))?,
     );
     let measured = format!("up to {} fewer ({engine})", times(best.median));
     Some(Finding { measured, verdict: Verdict::of_gain(best, 2.0), why })
@@ -107,19 +116,20 @@ fn instant_recovery(seen: &Evidence) -> Option<Finding> {
         Some(format!("{} to {}", text::number(*times.first()?), text::number(*times.last()?)))
     };
     let why = format!(
-        "Milliseconds from {} to {} transactions since a checkpoint: {}. The paper's figures are for \
-         100,000. inp also loads its checkpoint, and cow has no log to replay.",
+        "Milliseconds from {} to {} transactions since a checkpoint: {}. \
+         The time of inp includes loading its checkpoint, and cow has no log to replay.",
         text::plain(distances.first()?),
         text::plain(distances.last()?),
         each(six(), ends)?,
     );
     let measured = format!(
-        "at most {} ms; {}",
+        "at most {} ms; {} after {} txns",
         text::number(Spread::of(twins.iter().copied())?.most),
         each(["inp", "log"], |engine| Some(format!(
             "{} ms",
             text::number(*times(engine)?.last()?)
         )))?,
+        text::plain(distances.last()?),
     );
     let held = twins.iter().filter(|&&time| time < 1.0).count();
     Some(Finding { measured, verdict: Verdict::of_cases(held, twins.len()), why })
@@ -157,13 +167,23 @@ fn least_wear(seen: &Evidence) -> Option<Finding> {
         (leads.iter().filter(|lead| lead.0 >= 1.0).count(), lead(Setting::PUBLISHED)?);
     let wear =
         |field| each(six(), |engine| seen.of("wear", engine).median(field).map(text::number));
-    let why = format!(
-        "Write-heavy with low skew, its nearest rival is {rival}, with {ratio:.2}× its stores. Device \
-         bytes for each byte written: {}. Without wear levelling the hottest line fails first, and \
-         its stores are: {}.",
-        wear("write_amplification")?,
-        wear("hottest_line_writes")?,
+    let mut why = format!(
+        "Write-heavy with low skew, its closest rival is {rival}, with {ratio:.2}× its stores."
     );
+    let by_update = |engine: &str| {
+        let stores = |update| {
+            seen.of("update", engine).with("update", update).median(STORES).map(text::number)
+        };
+        Some(format!("{} and {}", stores("tuple")?, stores("field")?))
+    };
+    if let Some(stores) = each(PAIRS.map(|[_, new]| new), by_update) {
+        why += &format!(
+            " An update in place is written twice, to the log and to the tuple, while the other two \
+             twins write a new version once. So the size of an update decides. Lines stored for each \
+             transaction, when it rewrites the tuple and when it changes one field: {stores}."
+        );
+    }
+    why += &format!(" The hottest line takes this many stores: {}.", wear("hottest_line_writes")?);
     let measured = format!("fewest stores in {held} of {} settings", leads.len());
     Some(Finding { measured, verdict: Verdict::of_cases(held, leads.len()), why })
 }

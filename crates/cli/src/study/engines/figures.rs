@@ -26,11 +26,11 @@ pub fn all() -> Vec<Figure> {
             .only("preset", "paper")
             .only("skew", "low")
             .logarithmic()
-            .caption("The paper's settings, with low skew. A steeper line loses a larger share."),
+            .caption("The paper's settings, with low skew. The further a line falls, the larger the share lost."),
         plainest(by_mix("loads", "Loads from the device", "loads_per_op"))
             .caption("Lines of 64 bytes that miss the modelled cache, with low skew."),
         plainest(by_mix("stores", "Stores to the device", "stores_per_op"))
-            .caption("Lines of 64 bytes written back, flushed or written to a file, with low skew.")
+            .caption("Lines of 64 bytes written back, flushed or written to a file, with low skew. With no DRAM, filling a page cache stores to the device, so reads can store too.")
             .headline(),
         bars("footprint", "Peak footprint", "footprint", "engine", "footprint")
             .caption("Memory and storage together, in the balanced mix. Other is caches, allocator metadata and free space.")
@@ -52,7 +52,10 @@ pub fn all() -> Vec<Figure> {
             .caption("In the write-heavy mix. An update asks for 1,000 bytes with the paper's settings, and for 100 with tuned defaults."),
         bars("hottest-line", "Wear of the hottest line", "wear", "preset", "hottest_line_writes")
             .logarithmic()
-            .caption("The most stores that any one line took in a write-heavy run, with no wear levelling."),
+            .caption("The most stores that any one line took in a write-heavy run, with no wear levelling. Each new file has lines of its own, which flatters inp and log."),
+        bars("update", "Stores by the size of an update", "update", "update", "stores_per_op")
+            .logarithmic()
+            .caption("The paper's other settings, write-heavy. A tuple is 1,000 bytes and a field 100."),
         bars("hierarchy", "NVM alone, and with DRAM", "hierarchy", "hierarchy", "ops_per_sec")
             .caption("The paper's settings, write-heavy, at 8 times the latency of DRAM. In the hybrid, volatile structures are in DRAM."),
         lines("node-size", "B+tree node size", "node-size", "node_size", "ops_per_sec")

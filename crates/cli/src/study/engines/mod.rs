@@ -4,6 +4,8 @@ mod claims;
 mod evidence;
 mod figures;
 mod speed;
+#[cfg(test)]
+mod tests;
 
 use super::settings::{HOST, PAPER_GROUP, PRESETS, Settings, Size};
 use super::{Args, driver};
@@ -15,7 +17,7 @@ const MIXES: [&str; 4] = ["read-only", "read-heavy", "balanced", "write-heavy"];
 const SKEWS: [&str; 2] = ["low", "high"];
 const LATENCIES: [&str; 3] = ["dram", "low", "high"];
 
-const TITLE: &str = "Storage and recovery methods for non-volatile memory: six engines";
+const TITLE: &str = "Six storage engines on non-volatile memory";
 
 const SUMMARY: &str = "A reproduction of the YCSB evaluation in Arulraj, Pavlo and Dulloor, “Let's \
     Talk About Storage & Recovery Methods for Non-Volatile Memory Database Systems” (SIGMOD 2015). \
@@ -54,9 +56,9 @@ fn plan(args: &Args, chosen: &[EngineSpec]) -> Plan {
     // Logs and growth steps have fixed sizes, which would swamp the footprint of a small store.
     let large = args.sized(20_000, 50_000, records);
     // Long enough for some hundreds of stack samples of the fastest engine.
-    let sampled = args.sized(20_000, 60_000, ops);
+    let sampled = args.sized(10_000, 40_000, ops);
     let since_checkpoint =
-        args.sized([100, 1_000, 10_000], [1_000, 10_000, 100_000], [1_000, 10_000, 100_000]);
+        args.sized([50, 500, 5_000], [1_000, 10_000, 100_000], [1_000, 10_000, 100_000]);
 
     let paper = |name| Experiment::new(name, args.repetitions()).set("preset", "paper");
     let both = |name| Experiment::new(name, args.repetitions()).axis("preset", PRESETS);
@@ -73,6 +75,7 @@ fn plan(args: &Args, chosen: &[EngineSpec]) -> Plan {
             .set("ops", sampled)
             .axis("workload", MIXES),
         both("wear").set("wear", true),
+        paper("update").axis("update", ["tuple", "field"]),
         paper("hierarchy").set("profile", "high").axis("hierarchy", ["nvm-only", "hybrid"]),
         paper("group-commit").axis("group_commit", [1, 4, PAPER_GROUP, 64]),
         both("devices").axis("profile", [HOST, "dram", "cxl", "optane"]),

@@ -15,8 +15,13 @@ pub fn greatest_gain(seen: &Evidence) -> Option<Finding> {
     let cases = Setting::all().flat_map(|setting| PAIRS.map(|pair| (setting, pair)));
     let gains = cases.map(|(setting, pair)| Some((seen.gain(setting, pair)?, setting, pair)));
     let gains: Vec<_> = gains.collect::<Option<_>>()?;
-    let &(best, setting, [old, new]) =
-        gains.iter().max_by(|a, b| a.0.median.total_cmp(&b.0.median))?;
+    let largest = |mixes: &[&str]| {
+        let gains = gains.iter().filter(|(_, setting, _)| mixes.contains(&setting.mix));
+        gains.max_by(|a, b| a.0.median.total_cmp(&b.0.median)).copied()
+    };
+    // The published figure is for writes, so a gain in reads cannot stand in for it.
+    let (best, _, [_, winner]) = largest(&[Setting::PUBLISHED.mix])?;
+    let (any, setting, [old, new]) = largest(&MIXES)?;
 
     let published = Setting::PUBLISHED;
     let stall = |[old, new]: [&str; 2]| {
@@ -24,12 +29,9 @@ pub fn greatest_gain(seen: &Evidence) -> Option<Finding> {
     };
     let bare = |engine| seen.of("devices", engine).with("profile", HOST);
     let mut why = format!(
-        "The largest gain is {new} over {old} ({setting}), from {} to {} over the repetitions. At \
-         {published}, the in-place, copy-on-write and log-structured twins gain {}, where the paper \
-         has 2.0×, 5.5× and 2.6×. There the traditional engines wait {} as long for the device. \
-         With no emulation at all, the gains are {}.",
-        times(best.least),
-        times(best.most),
+        "At {published}, the in-place, copy-on-write and log-structured twins gain {}, where the \
+         paper has 2.0×, 5.5× and 2.6×. There the traditional engines wait {} as long for the \
+         device. With no emulation at all, the gains are {}.",
         each_pair(|pair| seen.gain(published, pair))?,
         each_pair(stall)?,
         each_pair(|[old, new]| bare(new).ratio(&bare(old), RATE))?,
@@ -43,7 +45,11 @@ pub fn greatest_gain(seen: &Evidence) -> Option<Finding> {
     {
         why += &format!(" The share of time that goes to recovery mechanisms is: {shares}.");
     }
-    let measured = format!("up to {} ({new})", times(best.median));
+    why += &format!(
+        " The largest gain in any mix is {} for {new} over {old} ({setting}).",
+        times(any.median)
+    );
+    let measured = format!("up to {} write-heavy ({winner})", times(best.median));
     Some(Finding { measured, verdict: Verdict::of_gain(best, 5.5), why })
 }
 
@@ -66,20 +72,14 @@ pub fn in_place_is_best(seen: &Evidence) -> Option<Finding> {
             geometric_mean(Setting::all().map(|setting| seen.at(setting, engine).median(RATE)))?;
         Some(text::number((rate / 1e3).round()))
     };
-    let traffic = |engine: &str| {
-        let count = |field| seen.at(setting, engine).median(field).map(text::number);
-        Some(format!(
-            "loads {} lines a transaction and stores {}",
-            count("loads_per_op")?,
-            count("stores_per_op")?
-        ))
-    };
     let why = format!(
         "Geometric means over all settings, in thousand txn/s: {}. It does worst at {setting}, \
-         with {} of the throughput of {rival}; there {}.",
+         with {} of the throughput of {rival}, which waits {} as long for the device.",
         each(six(), overall)?,
         percent(worst.median),
-        each(["nvm-inp", rival], traffic)?,
+        times(
+            seen.at(setting, rival).ratio(&seen.at(setting, "nvm-inp"), "stall_ns_per_op")?.median
+        ),
     );
     let measured = format!("best or tied in {held} of {} settings", cases.len());
     Some(Finding { measured, verdict: Verdict::of_cases(held, cases.len()), why })
@@ -105,19 +105,18 @@ pub fn latency_matters_most(seen: &Evidence) -> Option<Finding> {
     let [latency, mix, skew] =
         [0, 1, 2].map(|axis| geometric_mean(all.iter().map(|one| Some(one[axis]))).map(times));
 
-    let stalls = |engine: &str| {
-        let of = |mix| seen.at(Setting { mix, ..Setting::PUBLISHED }, engine);
-        of("write-heavy")
-            .ratio(&of("read-only"), "stall_ns_per_op")
-            .map(|ratio| times(ratio.median))
+    let probe = |engine| {
+        let on = |profile| seen.of("devices", engine).with("profile", profile);
+        Some(on(HOST).ratio(&on("dram"), RATE)?.median)
     };
     let why = format!(
-        "The effects of latency, mix and skew on each engine are: {}. Eight times the latency can \
-         slow an engine 8× at most, and only its wait for the device, while writes add to both its \
-         work and its wait. From read-only to write-heavy the wait alone grows: {}. The paper's own \
-         results move by 1.8× (Log) to 12× (CoW) with the mix.",
+        "The effects of latency / mix / skew are: {}. The paper's own results move by 3.4× with the \
+         mix, from 1.8× (Log) to 12× (CoW). Eight times the latency slows only the wait for the \
+         device, while writes add to both the work and the wait. Emulation dilutes the effect of \
+         latency, because the probe's own work is in every time: write-heavy, the engines are {} \
+         as fast on the bare host as at its latency behind the probe.",
         each(six(), |engine| Some(effects(engine)?.map(times).join(" / ")))?,
-        each(six(), stalls)?,
+        times(geometric_mean(six().map(probe))?),
     );
     let measured =
         format!("for {held} of 6 engines; latency {}, mix {}, skew {}", latency?, mix?, skew?);

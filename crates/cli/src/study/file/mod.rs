@@ -4,7 +4,7 @@
 
 mod figures;
 
-use super::settings::{KEYS, Settings, Size, is_built_in};
+use super::settings::{CACHE_LIMIT, KEYS, Settings, Size, is_built_in};
 use super::{Args, MOST_REPETITIONS, driver};
 use crate::{Error, Result, choices, profiles};
 use nvstore_emulator::{PAPER_DRAM_NS, Profile};
@@ -81,18 +81,21 @@ pub fn study(path: &Path, args: &Args, known: &[EngineSpec]) -> Result<Study> {
         let cause = format!("its axes make {} cells; use at most {MOST_CELLS}", experiment.size());
         return Err(source.refuse(None, cause));
     }
-    let plan = plan.experiment(experiment);
+    let (plan, mut cache) = (plan.experiment(experiment), usize::MAX);
     for cell in plan.cells().iter().filter(|cell| cell.repetition == 0) {
-        Settings::read(&cell.settings, known).map_err(|cause| source.refuse(None, cause))?;
+        let settings = Settings::read(&cell.settings, known);
+        cache = cache.min(settings.map_err(|cause| source.refuse(None, cause))?.scaled_cache);
     }
+    // A cache that grew with the data would hide what a sweep over sizes is meant to show.
+    let plan = plan.set(CACHE_LIMIT, cache);
 
     let title =
         file.title.unwrap_or_else(|| path.file_stem().unwrap_or_default().display().to_string());
     let mut study = driver::study(&title, plan, known);
     study.method.push(
-        "Unless cache is set, a built-in profile's modelled cache shrinks to at most 1/32 of a \
-         partition's data, so that latency matters in a small run too. Each row of the results \
-         gives its cache_bytes."
+        "Unless the study or a profile's file sets it, the modelled cache is 2 MiB or, if less, \
+         scaled_cache_bytes: at most 1/32 of the smallest partition's data, so that latency \
+         matters in a small run too. Each row of the results gives its cache_bytes."
             .into(),
     );
     Ok(Study { summary: file.summary.unwrap_or_default(), figures, ..study })
