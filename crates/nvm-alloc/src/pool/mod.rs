@@ -1,13 +1,14 @@
 //! A heap of checksummed blocks that changes in transactions.
 
 mod shrink;
+mod transaction;
 pub mod view;
 
 use crate::block::parse;
 use crate::blocks::Blocks;
 use crate::heap::{Heap, Root};
 use crate::layout::{self, Superblock};
-use crate::log::{Failure, Log, apply_volatile};
+use crate::log::Log;
 use crate::{Geometry, Protocol, Ptr, Purpose, write_set::Change};
 use nvstore_emulator::{Access, Error, Result, Storage};
 use shrink::Shrinking;
@@ -282,131 +283,6 @@ impl Pool {
         }
     }
 
-    /// Finds the space that a sync of everything so far could need, so that it cannot give `Full`.
-    pub fn prepare(&mut self) -> Result<()> {
-        self.ensure_writable()?;
-        self.durable.iter().try_for_each(|(log, _)| log.prepare(&mut self.heap, &self.frees))
-    }
-
-    /// Ends the open transaction.
-    #[inline]
-    pub fn commit(&mut self) {
-        self.heap.blocks.staged.commit();
-        self.heap.commit_index();
-        self.committed.1 = self.frees.len();
-        copy_if_changed(&mut self.committed.0, &self.heap.root);
-    }
-
-    /// Forgets the open transaction.
-    pub fn rollback(&mut self) {
-        self.heap.blocks.staged.rollback();
-        self.heap.rollback_index();
-        self.heap.root = self.committed.0;
-        self.frees.truncate(self.committed.1);
-    }
-
-    /// Forgets everything since the last sync.
-    pub fn discard(&mut self) {
-        self.heap.forget_index();
-        self.heap.root = self.synced;
-        self.start_afresh();
-    }
-
-    /// Whether nothing has changed since the last sync.
-    #[inline]
-    pub fn is_synced(&self) -> bool {
-        self.heap.blocks.staged.is_empty() && self.frees.is_empty() && self.heap.root == self.synced
-    }
-
-    /// Commits, and makes everything since the last sync durable, atomically.
-    ///
-    /// If that fails before anything was logged, as it does with `Full`, those changes are
-    /// discarded and the pool carries on. Otherwise it can be read but not written.
-    #[inline]
-    pub fn sync(&mut self) -> Result<()> {
-        if self.is_synced() {
-            return Ok(());
-        }
-        if self.is_poisoned {
-            return Err(Error::Poisoned);
-        }
-        match self.write_out() {
-            Ok(()) => {
-                copy_if_changed(&mut self.synced, &self.heap.root);
-                self.start_afresh();
-                if self.heap.is_too_long() { self.trim() } else { Ok(()) }
-            }
-            Err(failure) => Err(self.recover_from(failure)),
-        }
-    }
-
-    #[inline]
-    fn write_out(&mut self) -> Result<(), Failure> {
-        self.ensure_writable().map_err(Failure::Refused)?;
-        let free_from = self.heap.root.top.get();
-        self.frees
-            .drain(..)
-            .try_for_each(|ptr| self.heap.release(ptr))
-            .map_err(Failure::Refused)?;
-        if self.heap.root != self.synced {
-            self.stage_root();
-        }
-        match &mut self.durable {
-            Some((log, _)) => log.commit(&mut self.heap, free_from),
-            None => {
-                apply_volatile(&mut self.heap.blocks, &mut self.scratch).map_err(Failure::Applying)
-            }
-        }
-    }
-
-    /// Gives back the unused end of a persistent region. Everything has been synced.
-    #[cold]
-    pub fn trim(&mut self) -> Result<()> {
-        self.ensure_writable()?;
-        let Some((log, _)) = &mut self.durable else { return Ok(()) };
-        let Some(len) = self.heap.shorter_len() else { return Ok(()) };
-        // Until the log is settled, recovery may replay patches into what is cut off.
-        let region = &mut self.heap.blocks.region;
-        let trimmed = log.settle(region).and_then(|()| region.resize(len));
-        trimmed.map_err(|error| self.recover_from(Failure::Applying(error)))
-    }
-
-    #[cold]
-    fn recover_from(&mut self, failure: Failure) -> Error {
-        self.is_poisoned = !matches!(failure, Failure::Refused(_));
-        match failure {
-            Failure::Applying(_) => self.commit(),
-            _ => self.discard(),
-        }
-        match failure {
-            Failure::Refused(error) => error,
-            // A copy-on-write filesystem can run out of room at any write.
-            Failure::InDoubt(error) | Failure::Applying(error) => error.in_doubt(),
-        }
-    }
-
-    fn stage_root(&mut self) {
-        let root = self.heap.root;
-        self.heap.blocks.replace(layout::ROOT, size_of::<Root>()).copy_from_slice(root.as_bytes());
-    }
-
-    #[inline]
-    fn start_afresh(&mut self) {
-        self.heap.blocks.staged.clear();
-        self.frees.clear();
-        self.commit();
-    }
-
-    /// Syncs and seals the log, so that no later damage can pass for a torn write.
-    pub fn close(&mut self) -> Result<()> {
-        self.sync()?;
-        match self.trim() {
-            Err(Error::ReadOnly) => return Ok(()),
-            trimmed => trimmed?,
-        }
-        self.durable.iter_mut().try_for_each(|(log, _)| log.seal(&mut self.heap.blocks.region))
-    }
-
     /// Verifies the allocator, and that the allocated blocks are exactly `owned`.
     pub fn check(&self, mut owned: Vec<Ptr>) -> Result<()> {
         self.read(Ptr::at(layout::ROOT))?;
@@ -438,13 +314,5 @@ impl Pool {
             events.push(("relocation", self.shrinking.steps));
         }
         events
-    }
-}
-
-/// A store would take these lines from the caches of other processors.
-#[inline]
-fn copy_if_changed(copy: &mut Root, root: &Root) {
-    if copy != root {
-        *copy = *root;
     }
 }
