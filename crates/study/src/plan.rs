@@ -16,6 +16,8 @@ pub struct Plan {
     pub(crate) name: String,
     pub(crate) settings: Fields,
     pub(crate) experiments: Vec<Experiment>,
+    /// A setting and a value of it, and what that value stands for.
+    meanings: Vec<(String, String, Value)>,
 }
 
 /// Every combination of the values of some axes, several times over.
@@ -51,12 +53,24 @@ pub struct Shard {
 impl Plan {
     /// An empty plan. The name starts the names of its charts' files.
     pub fn new(name: &str) -> Self {
-        Self { name: name.into(), settings: Fields::new(), experiments: Vec::new() }
+        Self {
+            name: name.into(),
+            settings: Fields::new(),
+            experiments: Vec::new(),
+            meanings: Vec::new(),
+        }
     }
 
     /// Gives every cell a setting, unless its experiment has an axis of that name.
     pub fn set(mut self, key: &str, value: impl Into<Value>) -> Self {
         self.settings.insert(key.into(), value.into());
+        self
+    }
+
+    /// Says what a value stands for, such as the contents of a file that it names. That becomes the
+    /// setting `"KEY VALUE"` of the cells that have the value, and of no others.
+    pub fn explain(mut self, key: &str, value: &str, meaning: impl Into<Value>) -> Self {
+        self.meanings.push((key.into(), value.into(), meaning.into()));
         self
     }
 
@@ -72,25 +86,44 @@ impl Plan {
     }
 
     /// The cells of a shard. Those that differ only in the last axis are the ones compared, so
-    /// they stay on one machine unless that would leave a shard empty.
+    /// they stay on one machine unless that would leave a shard empty. Each repetition moves them
+    /// to the next, so that a difference between machines shows in the spread.
     pub fn shard(&self, Shard { index, count }: Shard) -> Vec<Cell> {
-        let rounds = self.experiments.iter().map(|one| one.repetitions).max().unwrap_or(0);
-        let mut groups: Vec<Vec<Cell>> = Vec::new();
-        for repetition in 0..rounds {
-            for experiment in self.experiments.iter().filter(|one| repetition < one.repetitions) {
-                let cells = experiment.combinations(&self.settings).into_iter();
-                let cells = cells.map(|settings| self.cell(experiment, repetition, settings));
-                let width = experiment.axes.last().map_or(1, |(_, values)| values.len().max(1));
-                groups.extend(Vec::from_iter(cells).chunks(width).map(<[Cell]>::to_vec));
+        let repetitions = self.experiments.iter().map(|one| one.repetitions).max().unwrap_or(0);
+        let mut rounds = Vec::from_iter((0..repetitions).map(|repetition| self.groups(repetition)));
+        if rounds.first().is_some_and(|groups| groups.len() < count) {
+            let mut groups = rounds.concat();
+            if groups.len() < count {
+                groups = groups.concat().into_iter().map(|cell| vec![cell]).collect();
             }
+            rounds = vec![groups];
         }
-        if groups.len() < count {
-            groups = groups.concat().into_iter().map(|cell| vec![cell]).collect();
-        }
-        groups.into_iter().skip(index).step_by(count).flatten().collect()
+        let placed = (0..).zip(rounds).flat_map(|(first, groups)| (first..).zip(groups));
+        placed.filter(|(place, _)| place % count == index).flat_map(|(_, cells)| cells).collect()
     }
 
-    fn cell(&self, experiment: &Experiment, repetition: u32, settings: Fields) -> Cell {
+    /// The cells of one repetition, in groups that differ only in the last axis.
+    fn groups(&self, repetition: u32) -> Vec<Vec<Cell>> {
+        let mut groups = Vec::new();
+        for experiment in self.experiments.iter().filter(|one| repetition < one.repetitions) {
+            let cells = experiment.combinations(&self.settings).into_iter();
+            let cells = cells.map(|settings| self.cell(experiment, repetition, settings));
+            let width = experiment.axes.last().map_or(1, |(_, values)| values.len().max(1));
+            groups.extend(Vec::from_iter(cells).chunks(width).map(<[Cell]>::to_vec));
+        }
+        groups
+    }
+
+    fn meanings_in(&self, settings: &Fields) -> Fields {
+        let used = self
+            .meanings
+            .iter()
+            .filter(|(key, value, _)| settings.get(key).is_some_and(|own| own == value));
+        used.map(|(key, value, meaning)| (format!("{key} {value}"), meaning.clone())).collect()
+    }
+
+    fn cell(&self, experiment: &Experiment, repetition: u32, mut settings: Fields) -> Cell {
+        settings.extend(self.meanings_in(&settings));
         let identity =
             json!([self.name, experiment.name, repetition, BTreeMap::from_iter(&settings)]);
         let id = format!("{:016x}", XxHash3_64::oneshot(identity.to_string().as_bytes()));
@@ -120,7 +153,12 @@ impl Plan {
         else {
             return format!("this study has no experiment {:?}", cell.experiment);
         };
-        let shared = self.settings.iter().map(|(key, value)| (key, std::slice::from_ref(value)));
+        let meanings = self.meanings_in(&cell.settings);
+        let shared = self
+            .settings
+            .iter()
+            .chain(&meanings)
+            .map(|(key, value)| (key, std::slice::from_ref(value)));
         let axes = experiment.axes.iter().map(|(key, values)| (key, &values[..]));
         let allowed = BTreeMap::from_iter(shared.chain(axes));
         let differs = |key: &String| {

@@ -100,6 +100,24 @@ fn results_that_do_not_belong_are_refused_with_the_difference() {
 }
 
 #[test]
+fn each_repetition_of_a_cell_goes_to_another_shard() {
+    let first = plan(3, 0).shard("1/3".parse().unwrap());
+    let sizes = Vec::from_iter(first.iter().map(|cell| cell.settings["size"].as_u64().unwrap()));
+    assert_eq!(sizes, [1, 1, 100, 100, 10, 10]);
+}
+
+#[test]
+fn what_a_value_stands_for_matters_only_to_its_own_cells() {
+    let (out, explained) = (tempfile::tempdir().unwrap(), |meaning| {
+        plan(1, 0).explain("kind", "unused", "anything").explain("kind", "plain", meaning)
+    });
+    assert_eq!(run(&plan(1, 0).explain("kind", "plain", "old"), out.path(), Shard::ALL), 6);
+    assert_eq!(run(&explained("old"), out.path(), Shard::ALL), 0);
+    let refusal = refusal(out.path(), &explained("new"));
+    assert!(refusal.contains("kind plain is old there and new here"), "{refusal}");
+}
+
+#[test]
 fn merged_shards_equal_one_run() {
     let ([one, two, whole], plan) = ([(); 3].map(|()| TempDir::new().unwrap()), plan(2, 1));
     assert_eq!(run(&plan, one.path(), "1/2".parse().unwrap()), 6);

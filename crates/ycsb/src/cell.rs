@@ -108,6 +108,11 @@ impl Cell {
         ensure_within("ops", self.ops, 1..=u32::MAX.into())?;
         ensure_within("group-commit", self.group_commit, 1..=1 << 20)?;
         ensure_within("since-checkpoint", self.since_checkpoint.unwrap_or(0), 0..=u32::MAX.into())?;
+        let (group, protocol) = (self.group_commit, self.config.protocol);
+        if group > 1 && protocol.degree().is_some_and(|degree| group != degree.get().into()) {
+            let cause = format!("{protocol} is a group commit itself, and not one of {group}");
+            return Err(Error::Invalid(format!("{cause}; give only one of the two")));
+        }
         if self.records < self.threads.into() {
             let Self { records, threads, .. } = self;
             let cause = format!("{threads} threads cannot share {records} records");
@@ -124,7 +129,7 @@ impl Cell {
         Ok(())
     }
 
-    /// The larger of the group and the window of `speculative:N`, which are one mechanism.
+    /// The group, or the window of `speculative:N`: they are one mechanism.
     pub fn commits_per_sync(&self) -> u32 {
         self.group_commit.max(self.config.protocol.degree().map_or(1, |degree| degree.get().into()))
     }

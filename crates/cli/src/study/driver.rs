@@ -146,6 +146,10 @@ impl Instrument for Driver<'_> {
         let caveat = is_crowded.then(|| "there are more threads than cores".to_owned());
         let caveat = caveat.or(shortfall.map(|shortfall| format!("{profile}: {shortfall}")));
 
+        let is_skew_unused =
+            planned.settings.contains_key("skew") && cell.workload.skew().is_none();
+        let caveat = caveat.or(is_skew_unused.then(|| "workloads a to f ignore skew".into()));
+
         let seed = cell.seed.wrapping_add(planned.repetition.into());
         let cell = nvstore_ycsb::Cell { device, seed, ..cell.clone() };
         let measured = Measured(measure(engine, &cell, scratch, progress)?.into());

@@ -156,7 +156,13 @@ impl Settings {
             "skew" => self.skew = flags::skew(name()?)?,
             "profile" => self.profile = name()?.into(),
             "hierarchy" => cell.hierarchy = flags::hierarchy(name()?)?,
-            "commit" => cell.config.protocol = flags::protocol(name()?)?,
+            "commit" => {
+                cell.config.protocol = flags::protocol(name()?)?;
+                // Its window takes the place of the preset's group.
+                if cell.config.protocol.degree().is_some() {
+                    cell.group_commit = 1;
+                }
+            }
             "update" => cell.workload.updates = flags::updates(name()?)?,
             "group_commit" => cell.group_commit = whole(1, 1 << 20)? as u32,
             "hash_path" => cell.config.hash_path = flag()?,

@@ -56,7 +56,7 @@ const CLAIMS: [(&str, &str, &str, Judge); 8] = [
     (
         "Higher latency costs NVM-aware engines more",
         "gains of 2.0×, 5.5× and 2.6× become 1.5×, 4.9× and 2.3×",
-        "Write-heavy gains at 1 and 8 times the latency. Reproduced if all three shrink, and partly if two do.",
+        "Write-heavy gains at 1 and 8 times the latency. Reproduced if all three shrink, partly if two do, and inconclusive if that depends on the repetition.",
         speed::gains_shrink,
     ),
 ];

@@ -125,14 +125,13 @@ pub fn latency_matters_most(seen: &Evidence) -> Option<Finding> {
 
 pub fn gains_shrink(seen: &Evidence) -> Option<Finding> {
     let (fast, slow) = (Setting::PUBLISHED, Setting { latency: "high", ..Setting::PUBLISHED });
-    let shrinks = |pair| Some(seen.gain(slow, pair)?.median < seen.gain(fast, pair)?.median);
-    let held = PAIRS
-        .map(shrinks)
-        .into_iter()
-        .collect::<Option<Vec<_>>>()?
-        .into_iter()
-        .filter(|&held| held)
-        .count();
+    let gains = PAIRS.map(|pair| Some((seen.gain(fast, pair)?, seen.gain(slow, pair)?)));
+    let gains = gains.into_iter().collect::<Option<Vec<_>>>()?;
+    let surely = gains.iter().filter(|(fast, slow)| slow.most < fast.least).count();
+    let maybe = gains.iter().filter(|(fast, slow)| slow.least < fast.most).count();
+    let verdict = Some(Verdict::of_cases(surely, PAIRS.len()))
+        .filter(|&verdict| verdict == Verdict::of_cases(maybe, PAIRS.len()))
+        .unwrap_or(Verdict::Inconclusive);
     let stall =
         |[old, new]: [&str; 2]| seen.at(slow, old).ratio(&seen.at(slow, new), "stall_ns_per_op");
     let why = format!(
@@ -143,5 +142,5 @@ pub fn gains_shrink(seen: &Evidence) -> Option<Finding> {
     );
     let [fast, slow] = [fast, slow].map(|setting| each_pair(|pair| seen.gain(setting, pair)));
     let measured = format!("{} become {}", fast?, slow?);
-    Some(Finding { measured, verdict: Verdict::of_cases(held, PAIRS.len()), why })
+    Some(Finding { measured, verdict, why })
 }

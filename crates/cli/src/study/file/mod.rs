@@ -67,7 +67,9 @@ pub fn study(path: &Path, args: &Args, known: &[EngineSpec]) -> Result<Study> {
         // What a profile's file says is part of what a cell is, or an edit would go unnoticed.
         for name in values.iter().filter_map(Value::as_str).filter(|name| !is_built_in(name)) {
             let profile = profiles::choose(&[name.into()])?.remove(0).at(PAPER_DRAM_NS);
-            plan = plan.set(&format!("profile {name}"), format!("{profile:?}"));
+            let figures = format!("{profile:?}").replace(':', "");
+            let figures = figures.trim_start_matches("Profile { ").trim_end_matches(" }");
+            plan = plan.explain("profile", name, figures);
         }
     }
     let mut experiment = Experiment::new(EXPERIMENT, args.repetitions.unwrap_or(repetitions));
