@@ -26,6 +26,7 @@ pub use error::{Error, Result};
 pub use excerpt::Excerpt;
 pub use file::File;
 pub use medium::Medium;
+pub use model::{Banks, Level, Levels, Reach, Spill, Touch};
 pub use model::{
     Calibration, Counts, Hierarchy, PAPER_DRAM_NS, Probe, Profile, calibrate, calibrate_host,
 };

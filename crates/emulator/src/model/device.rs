@@ -77,6 +77,7 @@ const IN_DRAM: u64 = 1 << 62;
 pub struct Device {
     pub counts: Counts,
     pub wear: Option<Wear>,
+    pub touches: Option<Vec<super::Touch>>,
     hierarchy: Hierarchy,
     cache: Cache,
     last_load: u64,
@@ -91,6 +92,7 @@ impl Device {
         Self {
             counts: Counts::default(),
             wear: None,
+            touches: None,
             hierarchy,
             cache: Cache::new(profile.cache_bytes / LINE / profile.cache_ways, profile.cache_ways),
             last_load: 0,

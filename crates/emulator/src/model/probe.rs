@@ -3,7 +3,7 @@
 use super::device::{Action, Device};
 use super::profile::Costs;
 use super::wear::Wear;
-use super::{Counts, Hierarchy, Profile};
+use super::{Counts, Hierarchy, Profile, Touch};
 use crate::{LINE, Result};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -43,6 +43,11 @@ impl Probe {
     /// The most stores to one line since [`Probe::track_wear`], if that was called.
     pub fn hottest_line_writes(&self) -> Option<u64> {
         self.state().device.wear.as_ref().map(|wear| wear.hottest.into())
+    }
+
+    /// The reads and writes since the last call. None are kept before the first.
+    pub fn take_touches(&self) -> Vec<Touch> {
+        self.state().device.touches.replace(Vec::new()).unwrap_or_default()
     }
 
     pub(crate) fn tap_persistent(&self) -> Tap {
@@ -161,6 +166,12 @@ impl Tap {
         let first = offset / LINE as u64;
         let end = if len == 0 { first } else { (offset + len as u64).div_ceil(LINE as u64) };
         let lines = self.first_line + first..self.first_line + end;
-        self.probe.observe(|device| device.apply(action, lines), real)
+        let model = |device: &mut Device| {
+            if let Some(touches) = &mut device.touches {
+                touches.extend(Touch::of(action, self.first_line, offset, len));
+            }
+            device.apply(action, lines);
+        };
+        self.probe.observe(model, real)
     }
 }
