@@ -36,6 +36,12 @@ pub use sampling::{Stack, sample_stacks};
 pub use storage::{Access, Storage};
 pub use words::Words;
 
+/// Hints to the host's processor that `item` will be used soon.
+#[inline]
+pub fn prefetch<T>(item: &T) {
+    cpu::prefetch(std::ptr::from_ref(item).cast());
+}
+
 /// Bytes in a cache line: the unit of flushes, loads and stores.
 pub const LINE: usize = 64;
 

@@ -4,7 +4,7 @@
 //! the last level evicts a dirty block it goes home, unless its window is still open: then it
 //! overflows to the log.
 
-use crate::format::{Block, Entry, Line, Place, TxId};
+use crate::format::{Block, Entry, GROUP_DATA, Line, Place, TxId};
 use crate::image::Change;
 use crate::journal::Order;
 use crate::log::Log;
@@ -39,8 +39,19 @@ impl<'a> Patch<'a> {
         self.bytes.len() == LINE
     }
 
+    #[inline]
     pub fn apply(self, block: &mut Block) {
-        block[self.at..][..self.bytes.len()].copy_from_slice(self.bytes);
+        copy(&mut block[self.at..][..self.bytes.len()], self.bytes);
+    }
+}
+
+/// `copy_from_slice`, with no call for the usual lengths.
+#[inline]
+pub fn copy(to: &mut [u8], from: &[u8]) {
+    match from.len() {
+        WORD => to[..WORD].copy_from_slice(from),
+        LINE => to[..LINE].copy_from_slice(from),
+        _ => to.copy_from_slice(from),
     }
 }
 
@@ -77,7 +88,8 @@ impl Caches {
     #[inline]
     pub fn store(&mut self, line: Line, patch: Patch, id: TxId) {
         self.touch(line, patch.bytes.len(), true, !patch.is_whole());
-        let slot = self.versions.newest(line).unwrap_or_else(|| self.add(line, State::Dirty, id));
+        let slot =
+            self.versions.newest(line).unwrap_or_else(|| self.add(line, patch, State::Dirty, id));
         self.versions[slot].id = id;
         patch.apply(&mut self.versions[slot].block);
         self.move_spills();
@@ -94,7 +106,7 @@ impl Caches {
         self.touch(line, patch.bytes.len(), !must_copy, !patch.is_whole());
         let (slot, stored) = match own {
             Some(slot) => (slot, self.reopen(slot)),
-            None => (self.add(line, State::Volatile, id), Stored::First),
+            None => (self.add(line, patch, State::Volatile, id), Stored::First),
         };
         if must_copy {
             self.levels.access(self.versions[slot].name(), true);
@@ -139,9 +151,26 @@ impl Caches {
         }
     }
 
+    /// Warms the host's cache for a line. The simulated machine sees nothing of it.
+    #[inline]
+    pub fn prefetch(&self, line: Line) {
+        self.versions.prefetch(line);
+        // A block is not aligned in the host's memory.
+        let [first, .., last] = &self.nvm.image.memory[line.index()];
+        [first, last].into_iter().for_each(nvstore_emulator::prefetch);
+    }
+
+    /// As [`Log::seal`].
+    pub fn take_metadata(&mut self) -> Option<(Line, Block)> {
+        let sealed = self.log.seal()?;
+        let Line(soon) = self.log.ring.line(self.log.place().group() + 2, 0);
+        [0, 1, GROUP_DATA as u32].into_iter().for_each(|index| self.prefetch(Line(soon + index)));
+        Some(sealed)
+    }
+
     /// Writes the metadata of the group that is being filled.
     pub fn seal_group(&mut self) {
-        if let Some((line, metadata)) = self.log.seal() {
+        if let Some((line, metadata)) = self.take_metadata() {
             self.nvm.write(line, &metadata, Order::LastOfGroup);
         }
     }
@@ -181,8 +210,11 @@ impl Caches {
         }
     }
 
-    fn add(&mut self, line: Line, state: State, id: TxId) -> Slot {
-        self.versions.add(line, *self.bytes(line), state, id)
+    /// A new version, for `patch` to be applied to.
+    #[inline]
+    fn add(&mut self, line: Line, patch: Patch, state: State, id: TxId) -> Slot {
+        let block = if patch.is_whole() { [0; LINE] } else { *self.bytes(line) };
+        self.versions.add(line, block, state, id)
     }
 
     /// Makes the open transaction's version writable again.
@@ -220,6 +252,7 @@ impl Caches {
         }
     }
 
+    #[inline(never)]
     fn hold(&mut self, name: u64) {
         let slot = self.versions.named(name);
         if self.versions[slot].state == State::Volatile {
@@ -228,6 +261,7 @@ impl Caches {
         }
     }
 
+    #[inline(never)]
     fn evict(&mut self, name: u64) {
         let slot = self.versions.named(name);
         if self.versions[slot].state == State::Dirty {

@@ -85,7 +85,7 @@ impl Image {
         Metadata::of(&self.memory[self.ring.head.index()]).place
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn apply(&mut self, change: &Change) {
         let PersistentCache { lines, notes, head } = &mut self.cache;
         match *change {

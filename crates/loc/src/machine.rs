@@ -1,6 +1,6 @@
 //! The instructions that a program sees.
 
-use crate::caches::{Caches, Patch, Stored, WORD};
+use crate::caches::{Caches, Patch, Stored, WORD, copy};
 use crate::format::{Line, TxId};
 use crate::nvm::Nvm;
 use crate::retirement::Retirement;
@@ -70,7 +70,7 @@ impl Machine {
             self.execute(part.len());
             let line = if let Logic::Software(log) = &self.logic { log.locate(line) } else { line };
             let into = &mut into[part];
-            into.copy_from_slice(&self.caches.load(line, into.len())[at..][..into.len()]);
+            copy(into, &self.caches.load(line, into.len())[at..][..into.len()]);
         }
         Ok(())
     }
@@ -166,6 +166,12 @@ impl Machine {
     /// Loses the volatile caches. Every write that has left them arrives.
     pub fn cut_power(self) -> Image {
         self.caches.nvm.image
+    }
+
+    /// Warms the host's cache for an access that is coming, and is in bounds.
+    #[inline]
+    pub(crate) fn prefetch(&self, offset: u32) {
+        self.caches.prefetch(Line(offset / LINE as u32));
     }
 
     fn report(&mut self) {

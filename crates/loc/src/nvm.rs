@@ -57,7 +57,7 @@ impl Nvm {
         self.write_from(read_at, to, &block, Order::Loose);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn change(&mut self, change: Change, order: Order) {
         self.image.apply(&change);
         if let Some(journal) = &mut self.journal {

@@ -88,7 +88,7 @@ impl Software {
     }
 
     fn seal_group(&mut self, caches: &mut Caches) {
-        if let Some((line, metadata)) = caches.log.seal() {
+        if let Some((line, metadata)) = caches.take_metadata() {
             caches.store(line, Patch::whole(&metadata), open_id(caches));
             self.unflushed.push(line);
         }

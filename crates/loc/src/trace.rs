@@ -8,10 +8,14 @@ use nvstore_emulator::sim::{Sim, Step};
 use nvstore_emulator::{Access, Hierarchy, PAPER_DRAM_NS, Probe, Profile, Storage, Touch};
 use std::time::{Duration, Instant};
 
+/// How many events ahead the host's cache is warmed.
+const LOOKAHEAD: usize = 8;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-enum Event {
-    Load { offset: u32, len: u32 },
-    Store { offset: u32, len: u32 },
+struct Event {
+    offset: u32,
+    len: u32,
+    is_store: bool,
 }
 
 /// A program's transactions, and its region before and after them.
@@ -80,10 +84,7 @@ impl Recorder {
             }
             // The region may have grown.
             trace.before.resize(trace.before.len().max(end as usize), 0);
-            let (offset, len) = (offset as u32, len as u32);
-            let event =
-                if is_write { Event::Store { offset, len } } else { Event::Load { offset, len } };
-            trace.events.push(event);
+            trace.events.push(Event { offset: offset as u32, len: len as u32, is_store: is_write });
         }
         Ok(())
     }
@@ -107,16 +108,17 @@ impl Trace {
             let start = Instant::now();
             for &length in transactions {
                 machine.begin()?;
-                for event in events.by_ref().take(length) {
-                    match *event {
-                        Event::Load { offset, len } => {
-                            loaded.resize(loaded.len().max(len as usize), 0);
-                            machine.load(offset.into(), &mut loaded[..len as usize])?;
-                        }
-                        Event::Store { offset, len } => {
-                            let bytes = stored.split_off(..len as usize).expect("it was recorded");
-                            machine.store(offset.into(), bytes)?;
-                        }
+                for _ in 0..length {
+                    if let Some(coming) = events.as_slice().get(LOOKAHEAD) {
+                        machine.prefetch(coming.offset);
+                    }
+                    let &Event { offset, len, is_store } = events.next().expect("it was recorded");
+                    if is_store {
+                        let bytes = stored.split_off(..len as usize).expect("they were recorded");
+                        machine.store(offset.into(), bytes)?;
+                    } else {
+                        loaded.resize(loaded.len().max(len as usize), 0);
+                        machine.load(offset.into(), &mut loaded[..len as usize])?;
                     }
                 }
                 machine.commit()?;

@@ -84,6 +84,11 @@ impl Versions {
         self.newest[line.index()].slot
     }
 
+    #[inline]
+    pub fn prefetch(&self, line: Line) {
+        nvstore_emulator::prefetch(&self.newest[line.index()]);
+    }
+
     /// What the caches call the line's newest bytes, clean or not.
     #[inline]
     pub fn name(&self, line: Line) -> u64 {
@@ -97,6 +102,7 @@ impl Versions {
     }
 
     /// Adds a newest version. It takes over the name of a clean block, which needs no keeping.
+    #[inline]
     pub fn add(&mut self, line: Line, block: Block, state: State, id: TxId) -> Slot {
         let Newest { slot: older, generation } = self.newest[line.index()];
         let generation = generation.wrapping_add(older.is_some().into());

@@ -87,7 +87,7 @@ impl Workload {
 
     /// The operations in a transaction that write about as many.
     pub fn operations(self) -> u32 {
-        [6, 5, 7, 1, 13, 100][self as usize]
+        [6, 6, 9, 1, 19, 112][self as usize]
     }
 
     /// Builds its structure, and records transactions on it. Only [`Workload::Engine`] uses `engine`.
