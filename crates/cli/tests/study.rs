@@ -167,3 +167,23 @@ fn the_papers_study_plans_its_grid_and_judges_nothing_without_results() {
     let claims = rows(&run("engines --merge --out out --format json", &home, 1).0);
     assert_eq!(Vec::from_iter(claims.iter().map(|claim| &claim["verdict"])), ["not measured"; 8]);
 }
+
+#[test]
+fn a_shard_of_the_loc_study_is_simulated_and_reported() {
+    let home = home("");
+    let cells = rows(&run("loc --quick --list --format json", &home, 0).0);
+    let has = |key: &str, value: Value| cells.iter().any(|cell| cell[key] == value);
+    assert!(has("protocol", "LOC-Kiln".into()) && has("commit", "speculative:16".into()));
+    assert!(has("degree", 32.into()) && has("latency_ns", 1000.into()));
+    assert!(run("loc --engine inp", &home, 2).1.contains("an engine with commit protocols"));
+
+    // The fifth cell is LOC-WAL on the B+tree.
+    run(&format!("loc --quick --shard 5/{} --out out --dir .", cells.len()), &home, 0);
+    run("loc --quick --merge --out out", &home, 1);
+    let results = rows(&read(&home, "out/results.json"));
+    assert_eq!((results.len(), &results[0]["protocol"]), (1, &"LOC-WAL".into()));
+    let number = |key: &str| results[0][key].as_f64().unwrap();
+    assert!((0.1..1.0).contains(&number("throughput")) && number("coalesced") > 0.0);
+    let claims = rows(&read(&home, "out/claims.json"));
+    assert!(!claims.is_empty() && claims.iter().all(|claim| claim["verdict"] == "not measured"));
+}

@@ -85,7 +85,7 @@ impl<'a> Driver<'a> {
         if let Some(lack) = lack(Need::most) {
             note(format_args!("note: some cells in {place} may need up to {lack}"));
         }
-        if room.medium == Medium::Disk {
+        if room.medium == Medium::Disk && cells.iter().any(|one| one.profile != HOST) {
             note(format_args!("note: {place} is on a disk, whose syncs will hide the profiles"));
         }
         Ok(())

@@ -12,6 +12,7 @@ mod conduct;
 mod driver;
 mod engines;
 mod file;
+mod loc;
 mod measures;
 mod settings;
 
@@ -31,7 +32,7 @@ const MOST_REPETITIONS: u32 = 1000;
 pub struct Args {
     #[command(subcommand)]
     command: Option<Command>,
-    /// `engines` for the six-engine paper, or a TOML file of your own
+    /// `engines` for the six-engine paper, `loc` for Loose-Ordering Consistency, or a TOML file of your own
     #[arg(required = true)]
     study: Option<String>,
     /// Where the results and the report go; cells that are already there are kept
@@ -82,6 +83,7 @@ pub fn run(args: &Args, known: &[EngineSpec]) -> Result<()> {
     let driver = || Driver::new(args.dir.as_deref(), known);
     match args.study.as_deref().expect("a study is required without a subcommand") {
         "engines" => conduct(&engines::study(args, known)?, args, driver()),
+        "loc" => conduct(&loc::study(args, known)?, args, loc::Instruments::new(args, known)),
         path => conduct(&file::study(Path::new(path), args, known)?, args, driver()),
     }
 }
