@@ -56,8 +56,8 @@ impl Cache {
     /// Marks a line clean and keeps it, as `clwb` does. Returns whether it was dirty.
     #[inline]
     pub fn clean(&mut self, line: u64) -> bool {
-        let way = self.set_of(line).iter_mut().find(|way| **way == line << 1 | DIRTY);
-        way.map(|way| *way &= !DIRTY).is_some()
+        let way = self.set_of(line).iter_mut().find(|way| **way >> 1 == line);
+        way.is_some_and(|way| std::mem::replace(way, line << 1) & DIRTY != 0)
     }
 
     /// Forgets lines, as a non-temporal store does.

@@ -177,18 +177,15 @@ pub fn degree(results: &Results) -> Option<Finding> {
 pub fn size(results: &Results) -> Option<Finding> {
     let [small, .., large] = OPERATIONS.map(|operations| {
         let cells = results.of("size").with("operations", operations);
-        let of = |protocol: Protocol| cells.with("protocol", protocol.name());
-        Some((
-            of(LocWal).ratio(&of(HWal), THROUGHPUT)?.median - 1.0,
-            of(HWal).median("fence_share")?,
-        ))
+        let [old, new] = [HWal, LocWal].map(|protocol| cells.with("protocol", protocol.name()));
+        let gain = new.ratio(&old, THROUGHPUT)?.median - 1.0;
+        Some((gain, percent(old.median("fence_share")?), percent(new.median("overflow_share")?)))
     });
-    let [(small, small_wait), (large, large_wait)] = [small?, large?];
+    let [(small, small_wait, few), (large, large_wait, many)] = [small?, large?];
     let why = format!(
-        "H-WAL waits twice a transaction whatever its size. That is {} of its time at 2 operations \
-         and {} at 32. Large windows gain from coalescing instead.",
-        percent(small_wait),
-        percent(large_wait),
+        "H-WAL waits twice a transaction whatever its size. That is {small_wait} of its time at 2 \
+         operations and {large_wait} at 32. Meanwhile the share of LOC-WAL's blocks that overflow, \
+         and must be read back from the log, goes from {few} to {many}."
     );
     let measured = format!("gains {} at 2 operations, {} at 32", percent(small), percent(large));
     Some(Finding { measured, verdict: of_goal(small > large), why })
