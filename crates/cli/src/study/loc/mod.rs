@@ -77,7 +77,9 @@ pub fn study(args: &Args, known: &[EngineSpec]) -> Result<Study> {
     let mut study = driver::study(TITLE, plan(args, &driver::in_pairs(&pooled)), known);
     study.method.splice(..0, METHOD.map(String::from));
     study.labels.extend(LABELS.map(|(key, label)| (key.into(), label.into())));
-    study.series = Protocol::ALL[1..].iter().map(Protocol::to_string).collect();
+    study.series = Protocol::ALL.map(|protocol| protocol.to_string()).into();
+    // The baseline goes last, so that each light and dark pair is a protocol and its successor.
+    study.series.rotate_left(1);
     Ok(Study { summary: SUMMARY.into(), figures: figures::all(), claims: claims::all, ..study })
 }
 
