@@ -55,10 +55,11 @@ fn put_all(db: &Db, keys: &[u64], version: u64, len: impl Fn(u64) -> usize) -> R
 /// The length of a key's value in each round.
 type Sizes = fn(u64, u64) -> usize;
 
-const SHIFTS: [(&str, Sizes); 4] = [
+const SHIFTS: [(&str, Sizes); 5] = [
     ("growing", |_, round| 100 + 50 * round as usize),
     ("shrinking", |_, round| 5000 - 225 * round as usize),
     ("tenfold swings", |_, round| if round % 2 == 1 { 5000 } else { 500 }),
+    ("ending at half a page", |_, round| 1100 + 1000 * ((round as usize + 2) % 3)),
     ("mixed", |key, round| 16 << (random(key, round) % 10)),
 ];
 
@@ -129,6 +130,12 @@ fn a_compacted_log_of_small_records_is_little_more_than_its_payload() {
 #[ignore = "takes minutes"]
 fn files_stay_small_through_twenty_rewrites() {
     stays_small(40_000, &Vec::from_iter(0..=20), &SHIFTS);
+}
+
+#[test]
+fn cow_fills_its_pages_with_records_of_half_a_page() {
+    let [before, after] = churn(EngineKind::Cow, |_, len| len as usize, 6000, &[3100, 2100], true);
+    assert!(before < 2.0 && after < 1.3, "{before}, {after}");
 }
 
 #[test]
@@ -273,4 +280,23 @@ fn a_pool_that_grew_ahead_of_need_keeps_to_its_maximum_and_is_cut_back() {
     assert!(file_bytes(directory.path()) <= MAX_SIZE + 4096);
     assert!(db.iter().count() > 17_000);
     db.check().unwrap();
+}
+
+/// Where the manual says that 1.3 times the payload holds after compaction, and where it does not.
+#[test]
+#[ignore = "takes a minute"]
+fn the_compacted_size_by_length_of_value() {
+    for len in [100, 200, 300, 700, 850, 1050, 1400, 2100, 3100, 6200] {
+        for kind in kinds() {
+            let records = (16 << 20) / (KEY as u64 + len);
+            let [_, ratio] = churn(kind, |_, len| len as usize, records, &[len], false);
+            println!("{len} bytes, {kind}: {ratio:.2}");
+            let limit = match (kind, len) {
+                (EngineKind::Inp, ..300) => 1.8,
+                (EngineKind::NvmInp | EngineKind::NvmCow | EngineKind::NvmLog, ..200) => 1.5,
+                _ => 1.3,
+            };
+            assert!(ratio < limit);
+        }
+    }
 }

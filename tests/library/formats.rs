@@ -3,7 +3,7 @@
 //! A fixture is never changed once it is released. A new version adds its own folder with
 //! `cargo test --test library write_fixtures -- --ignored`.
 
-use crate::{files, in_memory, records};
+use crate::{files, in_memory, noise, records};
 use nvstore::{Db, EngineKind, Error, Options, Result};
 use nvstore_emulator::sim::{Image, Sim};
 use nvstore_emulator::{Access, Medium};
@@ -12,7 +12,11 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-const CURRENT: &str = "v1";
+/// The newest folder, and the engines whose format is new in it.
+const CURRENT: (&str, &[EngineKind]) = ("v2", &[EngineKind::Cow]);
+
+/// From version 2 on, a table holds values of this length, which `cow` cuts into pieces.
+const HALF_A_PAGE: usize = 600;
 
 fn fixtures() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures")
@@ -34,7 +38,7 @@ fn lay_out(image: &Image, directory: &Path) {
 #[test]
 #[ignore = "writes into the source tree"]
 fn write_fixtures() -> Result<()> {
-    for engine in EngineKind::ALL {
+    for &engine in CURRENT.1 {
         let sim = Sim::new(Medium::Tmpfs, Image::new());
         let options = Options::new().engine(engine).partitions(2);
         let db = options.open_on(sim.storage(Access::ReadWrite), Config::tiny())?;
@@ -44,8 +48,10 @@ fn write_fixtures() -> Result<()> {
         let named = db.table("named")?;
         named.write(|tx| (0..8).try_for_each(|key| tx.put([key], [b'-'; 40])))?;
         named.patch([3], 1, "patched")?;
+        let halves = db.table("halves")?;
+        (0..8).try_for_each(|key| halves.put([key], noise(key.into(), HALF_A_PAGE)))?;
         // Taken while the store is open, so that it needs recovery too.
-        let directory = fixtures().join(CURRENT).join(engine.to_string());
+        let directory = fixtures().join(CURRENT.0).join(engine.to_string());
         fs::create_dir_all(directory.parent().unwrap())
             .and_then(|()| fs::create_dir(&directory))
             .unwrap();
@@ -59,22 +65,28 @@ fn every_fixture_opens_whole() -> Result<()> {
     let last: BTreeMap<_, _> = history().collect();
     let expected: Vec<_> =
         last.into_iter().filter_map(|(key, value)| Some((key, value?))).collect();
-    assert!(fixtures().join(CURRENT).is_dir());
-    for (version, engine) in fixtures()
-        .read_dir()
-        .unwrap()
-        .flatten()
-        .flat_map(|version| EngineKind::ALL.map(|engine| (version.path(), engine)))
+    let versions = [("v1", &EngineKind::ALL[..]), CURRENT];
+    assert_eq!(fixtures().read_dir().unwrap().count(), versions.len());
+    for (version, &engine) in versions
+        .iter()
+        .flat_map(|(version, engines)| engines.iter().map(move |kind| (version, kind)))
     {
         let copy = in_memory();
-        lay_out(&files(&version.join(engine.to_string())), copy.path());
+        lay_out(&files(&fixtures().join(version).join(engine.to_string())), copy.path());
         let db = Db::open(&copy)?;
         assert_eq!((db.stats()?.engine, db.stats()?.partitions), (engine, 2));
         assert_eq!(records(&db), expected);
         assert!(expected.iter().all(|(key, value)| db.get(key).unwrap().as_ref() == Some(value)));
         let named = db.existing_table("named")?.unwrap();
         assert!(records(&named).len() == 8 && named.get([3])?.unwrap().starts_with(b"-patched-"));
-        db.put("still", "writable")?;
+        if *version != "v1" {
+            let halves = (0..8).map(|key| (vec![key], noise(key.into(), HALF_A_PAGE)));
+            assert!(records(&db.table("halves")?).into_iter().eq(halves));
+        }
+        db.put("still writable", noise(1, HALF_A_PAGE))?;
+        drop((named, db));
+        let db = Db::open(&copy)?;
+        assert_eq!(records(&db).len(), expected.len() + 1);
         db.check()?;
     }
     Ok(())

@@ -179,7 +179,7 @@ fn check_reads_the_file_and_not_the_cache() {
 fn a_later_format_is_unsupported() {
     let mut later = file(&create(&Config::tiny()).0);
     for slot in [0, MASTER_SLOT] {
-        later[slot + 8] = 2;
+        later[slot + 8] += 1;
     }
     assert!(matches!(open(&holding(later)), Err(Error::Unsupported(_))));
 }

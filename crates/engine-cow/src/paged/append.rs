@@ -6,13 +6,14 @@
 use super::balance::separator;
 use super::node::capacity;
 use super::pager::Pager;
+use super::pieces::Piece;
 use super::write::Writer;
 use nvstore_engine_core::{Result, Scratch};
 use zerocopy::IntoBytes;
 
 impl Writer {
-    /// Inserts a record at the position, which is after every key and under a branch.
-    pub fn append(&mut self, pager: &mut Pager, key: &[u8], value: &[u8]) -> Result<()> {
+    /// Inserts a cell at the position, which is after every key and under a branch.
+    pub fn append(&mut self, pager: &mut Pager, key: (&[u8], Piece), value: &[u8]) -> Result<()> {
         self.incoming.clear();
         self.incoming.push_new(pager, key, value)?;
         let (added, capacity) = (self.incoming.space(0..1), capacity(pager.file.size));

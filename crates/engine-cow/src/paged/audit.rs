@@ -6,6 +6,8 @@ use super::free::read_list_page;
 use super::master::Master;
 use super::node::Node;
 use super::page::{PageId, PageRef, TxnId};
+use super::pieces::Piece;
+use super::read::missing_piece;
 use nvstore_engine_core::{Error, Result};
 
 /// A page that the walk has met.
@@ -29,9 +31,11 @@ pub fn walk(
     after: TxnId,
     visit: &mut dyn FnMut(Found) -> Result<()>,
 ) -> Result<Totals> {
-    let (last_key, totals) = Default::default();
-    let mut walk = Walk { file, after, visit, last_key, may_repeat: true, totals };
+    let (last_key, last_piece, next_piece, totals) = Default::default();
+    let mut walk =
+        Walk { file, after, visit, last_key, last_piece, may_repeat: true, next_piece, totals };
     walk.subtree(master.state.root.node, master.state.root.level)?;
+    walk.pass_piece(Piece::WHOLE)?;
     let mut batch = Vec::new();
     for &top in &master.stacks {
         let mut next = Some(top);
@@ -82,8 +86,10 @@ struct Walk<'a> {
     visit: &'a mut dyn FnMut(Found) -> Result<()>,
     /// The last key or separator in key order.
     last_key: Vec<u8>,
+    last_piece: u8,
     /// A record's key may equal the separator before it. Nothing else may repeat.
     may_repeat: bool,
+    next_piece: u8,
     totals: Totals,
 }
 
@@ -109,16 +115,28 @@ impl Walk<'_> {
             }
             if level == 0 || index > 0 {
                 let key = cell.key.load(file, &mut buffer)?;
-                if key < &self.last_key[..] || key == self.last_key && !self.may_repeat {
+                let order = (key, cell.key.piece.index).cmp(&(&self.last_key, self.last_piece));
+                if order.is_lt() || order.is_eq() && !self.may_repeat {
                     return Err(file.damaged(at.page, "has a key out of order"));
                 }
                 key.clone_into(&mut self.last_key);
-                self.may_repeat = level > 0;
+                (self.last_piece, self.may_repeat) = (cell.key.piece.index, level > 0);
             }
             if level > 0 {
                 self.subtree(cell.child(), level - 1)?;
+            } else {
+                self.pass_piece(cell.key.piece)?;
             }
         }
+        Ok(())
+    }
+
+    /// Only a walk of all leaves can tell that a piece is missing.
+    fn pass_piece(&mut self, Piece { index, last }: Piece) -> Result<()> {
+        if self.after == TxnId::NONE && index != self.next_piece {
+            return Err(missing_piece());
+        }
+        self.next_piece = if index >= last { 0 } else { index + 1 };
         Ok(())
     }
 }

@@ -9,6 +9,7 @@ use super::cell::{Cell, Cells, FirstCell};
 use super::node::{Node, capacity, min_cells};
 use super::page::PageRef;
 use super::pager::Pager;
+use super::pieces::Piece;
 use super::write::{Step, Writer};
 use nvstore_engine_core::{Error, Result};
 use std::iter;
@@ -186,7 +187,7 @@ impl Writer {
                 self.incoming.push_child(cell(start).key, child);
             } else {
                 let left = cell(start - 1).key.load(&pager.file, left)?;
-                let right = cell(start).key.load(&pager.file, right)?;
+                let right = (cell(start).key.load(&pager.file, right)?, cell(start).key.piece);
                 self.incoming.push_new(pager, separator(left, right), child.as_bytes())?;
             }
         }
@@ -238,7 +239,10 @@ fn build(pager: &mut Pager, level: u8, cells: &Cells, range: Range<usize>) -> Re
 }
 
 /// The shortest key above `left` and not above `right`.
-pub fn separator<'a>(left: &[u8], right: &'a [u8]) -> &'a [u8] {
+pub fn separator<'a>(left: &[u8], (right, piece): (&'a [u8], Piece)) -> (&'a [u8], Piece) {
+    if piece.index > 0 {
+        return (right, piece);
+    }
     let shared = left.iter().zip(right).take_while(|(left, right)| left == right).count();
-    &right[..right.len().min(shared + 1)]
+    (&right[..right.len().min(shared + 1)], Piece::WHOLE)
 }

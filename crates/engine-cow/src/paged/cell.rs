@@ -11,6 +11,7 @@ use super::node::{OFFSET_SIZE, capacity};
 use super::overflow::{self, Overflow};
 use super::page::{PageRef, PageSize, REF_SIZE};
 use super::pager::Pager;
+use super::pieces::{MOST_PIECES, Piece};
 use nvstore_engine_core::Scratch;
 use nvstore_engine_core::{MAX_KEY, MAX_VALUE, Result};
 use std::cmp::Ordering;
@@ -18,7 +19,8 @@ use std::ops::Range;
 use zerocopy::little_endian::{U16, U32};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
-/// The key's whole length, and in the top bit whether the value is large.
+/// The key's whole length, and in the top bit whether the value is large. If the next bit is set the
+/// cell is a piece: then the length has the low byte, and the piece's numbers three bits each.
 #[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
 #[repr(transparent)]
 pub struct CellHeader(U16);
@@ -27,14 +29,34 @@ pub const CELL_HEADER_SIZE: usize = size_of::<CellHeader>();
 
 impl CellHeader {
     const LARGE: u16 = 1 << 15;
+    const PIECE: u16 = 1 << 14;
+    const INDEX_SHIFT: u32 = 11;
+    const LAST_SHIFT: u32 = 8;
 
-    fn new(key_len: usize, large: bool) -> Self {
-        Self((key_len as u16 | if large { Self::LARGE } else { 0 }).into())
+    fn new(key_len: usize, piece: Piece, large: bool) -> Self {
+        let Piece { index, last } = piece;
+        let numbers = u16::from(index) << Self::INDEX_SHIFT | u16::from(last) << Self::LAST_SHIFT;
+        let piece = if piece == Piece::WHOLE { 0 } else { Self::PIECE | numbers };
+        Self((key_len as u16 | piece | if large { Self::LARGE } else { 0 }).into())
     }
 
     #[inline]
     pub fn key_len(self) -> usize {
-        usize::from(self.0.get() & !Self::LARGE)
+        usize::from(self.0.get() & if self.is_piece() { u8::MAX.into() } else { Self::PIECE - 1 })
+    }
+
+    #[inline]
+    pub fn piece(self) -> Piece {
+        let number = |shift: u32| (self.0.get() >> shift) as u8 % MOST_PIECES;
+        match self.is_piece() {
+            true => Piece { index: number(Self::INDEX_SHIFT), last: number(Self::LAST_SHIFT) },
+            false => Piece::WHOLE,
+        }
+    }
+
+    #[inline]
+    fn is_piece(self) -> bool {
+        self.0.get() & Self::PIECE != 0
     }
 
     fn is_large(self) -> bool {
@@ -63,6 +85,7 @@ impl FirstCell {
 pub struct Key<'a> {
     pub len: usize,
     pub field: &'a [u8],
+    pub piece: Piece,
 }
 
 impl<'a> Key<'a> {
@@ -110,10 +133,8 @@ impl Value<'_> {
         self.paged.len + self.tail.len()
     }
 
-    /// Replaces the contents of `into` with the value.
     #[inline]
-    pub fn copy_to(self, file: &PageFile, into: &mut Vec<u8>) -> Result<()> {
-        into.clear();
+    pub fn append_to(self, file: &PageFile, into: &mut Vec<u8>) -> Result<()> {
         self.paged.append_to(file, into)?;
         into.extend_from_slice(self.tail);
         Ok(())
@@ -141,7 +162,7 @@ impl<'a> Cell<'a> {
             let (roots, tail) = <[PageRef]>::ref_from_prefix_with_elems(rest, count).ok()?;
             value = Value { paged: Overflow { len, roots }, tail };
         }
-        Some(Self { key: Key { len, field }, value })
+        Some(Self { key: Key { len, field, piece: header.piece() }, value })
     }
 
     /// Parses a cell that this process built or has validated.
@@ -157,6 +178,33 @@ impl<'a> Cell<'a> {
     /// The overflow pages of the key, and those of the value.
     pub fn overflows(self) -> [Overflow<'a>; 2] {
         [self.key.parts().1, self.value.paged]
+    }
+}
+
+/// The bytes that a key and a value take in a node.
+#[derive(Clone, Copy)]
+pub struct Layout {
+    /// The offset, the header and the key field.
+    pub frame: usize,
+    /// What leads to a large value's overflow pages, or zero.
+    pub pointers: usize,
+    pub tail_len: usize,
+}
+
+impl Layout {
+    #[inline]
+    pub fn of(size: PageSize, key_len: usize, value_len: usize) -> Self {
+        let frame = OFFSET_SIZE + CELL_HEADER_SIZE + key_len.min(size.max_key_field());
+        let room = capacity(size) - frame;
+        if value_len <= room {
+            return Self { frame, pointers: 0, tail_len: value_len };
+        }
+        // The odd end stays in the cell if it can, so that overflow pages are full.
+        let pointers = |count: usize| size_of::<PagedLen>() + count * REF_SIZE;
+        let room = room - pointers(size.max_value_roots());
+        let tail_len = Some(value_len % size.bytes()).filter(|&odd| odd <= room).unwrap_or(0);
+        let roots = overflow::root_count(size, value_len - tail_len, size.max_value_roots());
+        Self { frame, pointers: pointers(roots), tail_len }
     }
 }
 
@@ -201,18 +249,24 @@ impl Cells {
 
     /// Adds a branch's cell, which takes over any overflow pages of `key`.
     pub fn push_child(&mut self, key: Key, child: PageRef) {
-        self.bytes.extend_from_slice(CellHeader::new(key.len, false).as_bytes());
+        self.bytes.extend_from_slice(CellHeader::new(key.len, key.piece, false).as_bytes());
         self.bytes.extend_from_slice(key.field);
         self.push(child.as_bytes());
     }
 
     /// Adds a cell, and writes what does not fit in it to overflow pages.
-    pub fn push_new(&mut self, pager: &mut Pager, key: &[u8], value: &[u8]) -> Result<()> {
+    pub fn push_new(
+        &mut self,
+        pager: &mut Pager,
+        (key, piece): (&[u8], Piece),
+        value: &[u8],
+    ) -> Result<()> {
         let size = pager.file.size;
         let field = key.len().min(size.max_key_field());
-        let room = capacity(size) - OFFSET_SIZE - CELL_HEADER_SIZE - field;
-        let large = value.len() > room;
-        self.bytes.extend_from_slice(CellHeader::new(key.len(), large).as_bytes());
+        let tail_len = Layout::of(size, key.len(), value.len()).tail_len;
+        let (paged, tail) = value.split_at(value.len() - tail_len);
+        let header = CellHeader::new(key.len(), piece, !paged.is_empty());
+        self.bytes.extend_from_slice(header.as_bytes());
         if key.len() == field {
             self.bytes.extend_from_slice(key);
         } else {
@@ -220,13 +274,7 @@ impl Cells {
             self.bytes.extend_from_slice(head);
             overflow::write(pager, rest, 1, &mut self.bytes)?;
         }
-        let mut tail = value;
-        if large {
-            // The odd end stays in the cell if it can, so that overflow pages are full.
-            let room = room - size_of::<PagedLen>() - size.max_value_roots() * REF_SIZE;
-            let odd = Some(value.len() % size.bytes()).filter(|&odd| odd <= room).unwrap_or(0);
-            let paged;
-            (paged, tail) = value.split_at(value.len() - odd);
+        if !paged.is_empty() {
             self.bytes.extend_from_slice(PagedLen::new(paged.len() as u32).as_bytes());
             overflow::write(pager, paged, size.max_value_roots(), &mut self.bytes)?;
             pager.counts.large_values += 1;

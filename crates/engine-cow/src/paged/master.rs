@@ -7,7 +7,8 @@ use zerocopy::little_endian::{U16, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 const MAGIC: [u8; 8] = *b"nvs-cow\0";
-const VERSION: u32 = 1;
+/// Version 1 has no pieces, and is read as it is.
+const VERSION: u32 = 2;
 
 /// A disk block each, so that writing one cannot tear the other.
 const SLOT_SIZE: usize = 4096;

@@ -7,8 +7,8 @@
 //!
 //! From the bottom up: [`file`] reads and writes verified pages; [`cache`], [`dirty`] and [`free`]
 //! hold clean nodes, changed nodes and unused pages; [`nodes`] finds a node among them, [`flush`]
-//! writes the changed ones out, and [`pager`] joins all that into transactions; [`cell`], [`node`]
-//! and [`overflow`] are the tree's layout; [`read`], [`write`], [`append`] and [`balance`] are its
+//! writes the changed ones out, and [`pager`] joins all that into transactions; [`cell`], [`node`],
+//! [`pieces`] and [`overflow`] are the tree's layout; [`read`], [`write`], [`append`] and [`balance`] are its
 //! algorithms; [`master`], [`recovery`] and [`audit`] make it durable and prove it whole; and a
 //! [`snapshot`] reads an older tree beside the writer.
 
@@ -28,6 +28,7 @@ mod nodes;
 mod overflow;
 mod page;
 mod pager;
+mod pieces;
 mod read;
 mod recovery;
 mod snapshot;

@@ -22,6 +22,7 @@ const MIN_DIRTY_PAGES: u64 = 8;
 #[derive(Default)]
 pub struct Counts {
     pub splits: u64,
+    pub cut_records: u64,
     pub merges: u64,
     pub large_values: u64,
     pub spills: u64,

@@ -1,11 +1,13 @@
 //! Lookups and scans in one version of the tree.
 
-use super::cell::Cell;
+use super::cell::{Cell, Value};
+use super::file::PageFile;
 use super::node::{Node, Sought};
 use super::nodes::Nodes;
 use super::page::{PageRef, Root};
+use super::pieces::{MOST_PIECES, Piece};
 use nvstore_engine_core::Scratch;
-use nvstore_engine_core::{Direction, KeyRange, Result, Visitor};
+use nvstore_engine_core::{Direction, Error, KeyRange, Result, Visitor};
 use std::iter;
 use std::ops::{Bound, ControlFlow, Range};
 
@@ -16,17 +18,52 @@ pub fn get(nodes: Nodes, root: Root, key: &[u8], value: &mut Vec<u8>) -> Result<
     if root.node.is_null() {
         return Ok(false);
     }
-    let (file, mut key, mut at) = (nodes.file, Sought::new(key), root.node);
-    for level in (1..=root.level).rev() {
-        at = nodes.read(at, level, |branch| Ok(branch.child(branch.route(file, &mut key)?)))?;
-    }
-    nodes.read(at, 0, |leaf| {
-        let (index, found) = leaf.search(file, &key)?;
-        if found {
-            leaf.cell(index).value.copy_to(file, value)?;
+    // One descent for each leaf that has pieces of the record.
+    let (file, mut next) = (nodes.file, 0);
+    loop {
+        let (mut key, mut at) = (Sought::new(key, next), root.node);
+        for level in (1..=root.level).rev() {
+            at = nodes.read(at, level, |branch| Ok(branch.child(branch.route(file, &mut key)?)))?;
         }
-        Ok(found)
-    })
+        let answer = nodes.read(at, 0, |leaf| match (leaf.search(file, &key)?, next) {
+            ((_, false), 0) => Ok(Some(false)),
+            ((_, false), _) => Err(missing_piece()),
+            ((index, true), _) => append_pieces(file, leaf, index, &mut next, value),
+        })?;
+        if let Some(is_there) = answer {
+            return Ok(is_there);
+        }
+    }
+}
+
+/// Adds the pieces from the cell at `first` on to `value`. Gives `None` if the leaf ends before them.
+#[inline]
+fn append_pieces(
+    file: &PageFile,
+    leaf: Node,
+    first: usize,
+    next: &mut u8,
+    value: &mut Vec<u8>,
+) -> Result<Option<bool>> {
+    for index in first..leaf.len() {
+        let cell = leaf.cell(index);
+        match cell.key.piece.index {
+            index if index != *next => return Err(missing_piece()),
+            0 => value.clear(),
+            _ => {}
+        }
+        cell.value.append_to(file, value)?;
+        if *next >= cell.key.piece.last {
+            return Ok(Some(true));
+        }
+        *next += 1;
+    }
+    Ok(None)
+}
+
+#[cold]
+pub fn missing_piece() -> Error {
+    Error::corrupt("a piece of a record is missing")
 }
 
 pub fn scan(
@@ -39,8 +76,11 @@ pub fn scan(
     if root.node.is_null() {
         return Ok(());
     }
-    let mut scan = Scan { nodes, range, direction, visit };
-    scan.subtree(root.node, root.level, range.start(direction).map(Sought::new)).map(drop)
+    let start = range.start(direction);
+    let is_after_key = matches!(start, Bound::Included(_)) == (direction == Direction::Backward);
+    let start = start.map(|key| Sought::new(key, if is_after_key { MOST_PIECES } else { 0 }));
+    let mut scan = Scan { nodes, range, direction, visit, value: Scratch::default(), gathered: 0 };
+    scan.subtree(root.node, root.level, start).map(drop)
 }
 
 struct Scan<'a, 'v> {
@@ -48,6 +88,9 @@ struct Scan<'a, 'v> {
     range: KeyRange<'a>,
     direction: Direction,
     visit: &'a mut Visitor<'v>,
+    /// A value that is not all in one cell, and how many of its pieces that is so far.
+    value: Scratch,
+    gathered: u8,
 }
 
 impl Scan<'_, '_> {
@@ -95,21 +138,38 @@ impl Scan<'_, '_> {
         let mut long_key = Vec::new();
         while let Some(index) = self.advance(&mut cells) {
             let Cell { key, value } = leaf.cell(index);
-            let key = key.load(file, &mut long_key)?;
+            let (piece, key) = (key.piece, key.load(file, &mut long_key)?);
             let flow = if self.range.is_past(key, self.direction) {
                 ControlFlow::Break(())
-            } else if value.paged.len == 0 {
+            } else if value.paged.len == 0 && piece == Piece::WHOLE {
                 (self.visit)(key, value.tail)
+            } else if self.gather(piece, value)? {
+                (self.visit)(key, &self.value)
             } else {
-                Scratch::lend(|whole| {
-                    value.copy_to(file, whole).map(|()| (self.visit)(key, whole))
-                })?
+                continue;
             };
             if flow.is_break() {
                 return Ok(flow);
             }
         }
         Ok(ControlFlow::Continue(()))
+    }
+
+    /// Adds a piece to the value, and says whether that is whole.
+    fn gather(&mut self, piece: Piece, part: Value) -> Result<bool> {
+        let is_forward = self.direction == Direction::Forward;
+        let before = if is_forward { piece.index } else { piece.last.wrapping_sub(piece.index) };
+        if before != self.gathered {
+            return Err(missing_piece());
+        } else if before == 0 {
+            self.value.clear();
+        }
+        part.append_to(self.nodes.file, &mut self.value)?;
+        if !is_forward {
+            self.value.rotate_right(part.len());
+        }
+        self.gathered = if before >= piece.last { 0 } else { before + 1 };
+        Ok(self.gathered == 0)
     }
 
     /// The cells of a node that a scan starting at `from` has before it.

@@ -1,4 +1,4 @@
-//! Changes to one record: find its place, shadow the path to it, and edit the leaf.
+//! Changes to one cell: find its place, shadow the path to it, and edit the leaf.
 
 use super::balance::Scratch;
 use super::cell::{Cell, Cells};
@@ -6,6 +6,7 @@ use super::node::Sought;
 use super::overflow;
 use super::page::{PageRef, Root};
 use super::pager::Pager;
+use super::pieces::Piece;
 use nvstore_engine_core::Result;
 use zerocopy::IntoBytes;
 
@@ -14,6 +15,15 @@ use zerocopy::IntoBytes;
 pub struct Step {
     pub node: PageRef,
     pub index: usize,
+}
+
+/// The cell at a position.
+#[derive(Clone, Copy)]
+pub struct Found {
+    /// Of its part of the value.
+    pub len: usize,
+    /// The index of its record's last piece.
+    pub last: u8,
 }
 
 /// The open transaction's tree, with a position in it.
@@ -32,14 +42,14 @@ pub struct Writer {
 }
 
 impl Writer {
-    /// Moves to where `key` is or belongs, and returns the length of its value if it has one.
-    pub fn seek(&mut self, pager: &Pager, key: &[u8]) -> Result<Option<usize>> {
+    /// Moves to where a piece of `key` is or belongs.
+    pub fn seek(&mut self, pager: &Pager, key: &[u8], piece: u8) -> Result<Option<Found>> {
         self.path.clear();
         self.appending = true;
         if self.root.node.is_null() {
             return Ok(None);
         }
-        let (mut key, mut node) = (Sought::new(key), self.root.node);
+        let (mut key, mut node) = (Sought::new(key, piece), self.root.node);
         for level in (1..=self.root.level).rev() {
             node = pager.read(node, level, |branch| {
                 let index = branch.route(&pager.file, &mut key)?;
@@ -54,19 +64,20 @@ impl Writer {
             let (index, found) = leaf.search(&pager.file, &key)?;
             self.appending &= index == leaf.len();
             self.path.push(Step { node, index });
-            Ok(found.then(|| leaf.cell(index).value.len()))
+            let cell = found.then(|| leaf.cell(index));
+            Ok(cell.map(|cell| Found { len: cell.value.len(), last: cell.key.piece.last }))
         })
     }
 
-    /// At the position, removes the record if `remove`, and inserts `record` if there is one.
+    /// At the position, removes the cell if `remove`, and inserts `cell` if there is one.
     pub fn replace(
         &mut self,
         pager: &mut Pager,
         remove: bool,
-        record: Option<(&[u8], &[u8])>,
+        cell: Option<(&[u8], Piece, &[u8])>,
     ) -> Result<()> {
-        if let Some((key, value)) = record.filter(|_| self.appending && self.path.len() > 1) {
-            return self.append(pager, key, value);
+        if let Some((key, piece, value)) = cell.filter(|_| self.appending && self.path.len() > 1) {
+            return self.append(pager, (key, piece), value);
         }
         let Step { node, index } = self.shadow_path(pager)?;
         if remove {
@@ -76,8 +87,8 @@ impl Writer {
             }
         }
         self.incoming.clear();
-        if let Some((key, value)) = record {
-            self.incoming.push_new(pager, key, value)?;
+        if let Some((key, piece, value)) = cell {
+            self.incoming.push_new(pager, (key, piece), value)?;
         }
         self.splice(pager, 0, index..index + usize::from(remove))
     }

@@ -1,6 +1,7 @@
 //! Transactions. Three versions of the tree exist at once and share most of their pages: the
 //! durable one, the committed one, and that of the open transaction.
 
+mod records;
 mod shrink;
 
 use super::free::Purpose;
@@ -9,13 +10,12 @@ use super::page::{Root, TxnId};
 use super::pager::Pager;
 use super::recovery::{self, MAX_UNPROVEN, Recovered};
 use super::snapshot::Snapshot;
-use super::write::Writer;
+use super::write::{Found, Writer};
 use super::{audit, read};
 use nvstore_emulator::{Access, Storage};
 use nvstore_engine_core::Scratch;
 use nvstore_engine_core::{
     Config, Direction, Engine, Error, Event, Footprint, KeyRange, Pin, Reader, Result, Visitor,
-    check_patch, check_sizes,
 };
 use shrink::Shrinking;
 use std::mem;
@@ -74,21 +74,15 @@ impl Cow {
         self.last_commit == self.durable.state.committed
     }
 
-    /// Makes room for one more write, moves to `key`, and returns the length of its value.
-    fn seek(&mut self, key: &[u8]) -> Result<Option<usize>> {
+    /// Makes room for one more write, and moves to a piece of `key`.
+    fn seek(&mut self, key: &[u8], piece: u8) -> Result<Option<Found>> {
         self.storage.ensure_writable()?;
         self.ensure_usable()?;
         if self.pager.dirty.len() >= self.pager.max_dirty {
             self.pager.flush([&mut self.committed, &mut self.writer.root])?;
             self.pager.counts.spills += 1;
         }
-        self.writer.seek(&self.pager, key)
-    }
-
-    fn store(&mut self, purpose: Purpose, key: &[u8], value: &[u8]) -> Result<()> {
-        check_sizes(key, value)?;
-        let found = self.seek(key)?.is_some();
-        self.change(purpose, |tree, pager| tree.replace(pager, found, Some((key, value))))
+        self.writer.seek(&self.pager, key, piece)
     }
 
     fn change(
@@ -177,18 +171,11 @@ impl Engine for Cow {
     }
 
     fn patch(&mut self, key: &[u8], offset: usize, bytes: &[u8]) -> Result<bool> {
-        let Some(len) = self.seek(key)? else { return Ok(false) };
-        check_patch(len, offset, bytes.len())?;
-        self.change(Purpose::Store, |tree, pager| tree.patch(pager, offset, bytes))?;
-        Ok(true)
+        self.overwrite(key, offset, bytes)
     }
 
     fn delete(&mut self, key: &[u8]) -> Result<bool> {
-        let found = self.seek(key)?.is_some();
-        if found {
-            self.change(Purpose::Delete, |tree, pager| tree.replace(pager, true, None))?;
-        }
-        Ok(found)
+        self.remove(key)
     }
 
     fn put_note(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
@@ -267,6 +254,7 @@ impl Engine for Cow {
             ("split", counts.splits),
             ("merge", counts.merges),
             ("large value", counts.large_values),
+            ("cut record", counts.cut_records),
             ("block reuse", free.reuses),
             ("growth", free.growths),
             ("eviction", cache.evictions()),

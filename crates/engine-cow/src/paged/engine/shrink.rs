@@ -15,8 +15,8 @@ const PACE: u64 = 16;
 pub struct Shrinking {
     /// Free pages that are never worth a pass, and the pages that one step visits.
     slack: u64,
-    /// A key of the next leaf to visit, unless all have been.
-    next_key: Option<Vec<u8>>,
+    /// A key and piece of the next leaf to visit, unless all have been.
+    next_key: Option<(Vec<u8>, u8)>,
     /// Pages that may be visited.
     credit: u64,
     /// Pages to be freed before another pass starts.
@@ -44,7 +44,7 @@ impl Cow {
             }
             free.start_shrinking(file, pass.slack)?;
             (pass.credit, pass.resting) = (0, free.pages_in_use(file) / 16);
-            pass.next_key = free.has_pages_to_move().then(Vec::new);
+            pass.next_key = free.has_pages_to_move().then(Default::default);
         }
         self.advance_pass(released * PACE)
     }
@@ -72,9 +72,9 @@ impl Cow {
             }
             let mut visited = 0;
             while visited < credit.min(8 * slack)
-                && let Some(key) = self.shrinking.next_key.take()
+                && let Some((key, piece)) = self.shrinking.next_key.take()
             {
-                visited += self.lower_leaf(&key, ceiling)?;
+                visited += self.lower_leaf(&key, piece, ceiling)?;
             }
             self.shrinking.credit = credit.saturating_sub(visited);
             // The last step always syncs, to free the list pages that were read at the start.
@@ -88,14 +88,15 @@ impl Cow {
 
     /// Rewrites what lies above the ceiling of the leaf for `key`, of the path to it and of its
     /// records, and notes the next leaf. Returns how many pages it saw.
-    fn lower_leaf(&mut self, key: &[u8], ceiling: u32) -> Result<u64> {
-        self.seek(key)?;
+    fn lower_leaf(&mut self, key: &[u8], piece: u8, ceiling: u32) -> Result<u64> {
+        self.seek(key, piece)?;
         let (file, mut visited) = (&self.pager.file, 1);
         let (mut high_keys, mut next_key, mut buffer) = (Vec::new(), None, Vec::new());
         for (step, level) in self.writer.path.iter().rev().zip(0..) {
             self.pager.read(step.node, level, |node| {
                 if level > 0 && next_key.is_none() && step.index + 1 < node.len() {
-                    next_key = Some(node.key(step.index + 1).load(file, &mut buffer)?.to_vec());
+                    let next = node.key(step.index + 1);
+                    next_key = Some((next.load(file, &mut buffer)?.to_vec(), next.piece.index));
                 }
                 for cell in (0..node.len()).filter(|_| level == 0).map(|index| node.cell(index)) {
                     let mut is_high = false;
@@ -113,7 +114,7 @@ impl Cow {
                 Ok(())
             })?;
         }
-        self.shrinking.next_key = next_key.filter(|next| &next[..] > key);
+        self.shrinking.next_key = next_key.filter(|next| (&next.0[..], next.1) > (key, piece));
         if self.writer.path.iter().any(|step| step.node.page.number() >= ceiling) {
             self.change(Purpose::Store, |tree, pager| tree.shadow_path(pager).map(drop))?;
         }

@@ -140,9 +140,10 @@ impl<'a> Node<'a> {
     #[inline(always)]
     pub fn key(&self, index: usize) -> Key<'a> {
         let start = self.start(index);
-        let len = field::<CellHeader>(&self.page, start).key_len();
+        let header = field::<CellHeader>(&self.page, start);
+        let (len, piece) = (header.key_len(), header.piece());
         let held = len.min(self.size.max_key_field());
-        Key { len, field: self.page.read(start + CELL_HEADER_SIZE, held) }
+        Key { len, piece, field: self.page.read(start + CELL_HEADER_SIZE, held) }
     }
 
     #[inline(always)]

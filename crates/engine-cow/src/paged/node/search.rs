@@ -49,6 +49,8 @@ impl Place {
 #[derive(Clone, Copy)]
 pub struct Sought<'a> {
     key: &'a [u8],
+    /// The index of one of its pieces.
+    piece: u8,
     head: u128,
     /// The heads of the separators around the next node. The tree's edges have none.
     low: Option<u128>,
@@ -57,8 +59,8 @@ pub struct Sought<'a> {
 
 impl<'a> Sought<'a> {
     #[inline]
-    pub fn new(key: &'a [u8]) -> Self {
-        Self { key, head: head_of(key), low: None, high: None }
+    pub fn new(key: &'a [u8], piece: u8) -> Self {
+        Self { key, piece, head: head_of(key), low: None, high: None }
     }
 
     #[inline(always)]
@@ -124,7 +126,10 @@ impl Node<'_> {
         let mut probe = guess.map_or(high / 2, |place| place.of(high));
         while low < high {
             let order = match self.head(probe).cmp(&sought.head) {
-                Ordering::Equal => self.key(probe).compare(file, sought.key)?,
+                Ordering::Equal => {
+                    let key = self.key(probe);
+                    key.compare(file, sought.key)?.then(key.piece.index.cmp(&sought.piece))
+                }
                 order => order,
             };
             let beyond = match order {
