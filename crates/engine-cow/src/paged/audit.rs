@@ -116,7 +116,8 @@ impl Walk<'_> {
             if level == 0 || index > 0 {
                 let key = cell.key.load(file, &mut buffer)?;
                 let order = (key, cell.key.piece.index).cmp(&(&self.last_key, self.last_piece));
-                if order.is_lt() || order.is_eq() && !self.may_repeat {
+                let is_stray = level == 0 && self.next_piece > 0 && key != self.last_key;
+                if order.is_lt() || order.is_eq() && !self.may_repeat || is_stray {
                     return Err(file.damaged(at.page, "has a key out of order"));
                 }
                 key.clone_into(&mut self.last_key);
@@ -133,7 +134,9 @@ impl Walk<'_> {
 
     /// Only a walk of all leaves can tell that a piece is missing.
     fn pass_piece(&mut self, Piece { index, last }: Piece) -> Result<()> {
-        if self.after == TxnId::NONE && index != self.next_piece {
+        if self.after != TxnId::NONE {
+            return Ok(());
+        } else if index != self.next_piece {
             return Err(missing_piece());
         }
         self.next_piece = if index >= last { 0 } else { index + 1 };

@@ -1,7 +1,7 @@
 //! Cuts a record into pieces where whole ones would fill leaves badly.
 //!
-//! A leaf holds only one record of 2,100 bytes, and is then half empty. As four cells with the same
-//! key, which follow each other in the tree, such records fill nine tenths of it.
+//! A leaf holds only one record of 2,100 bytes, and is then half empty. As three cells with the same
+//! key, which follow each other in the tree, such records fill 86% of it.
 
 use super::cell::Layout;
 use super::node::capacity;

@@ -80,7 +80,8 @@ pub fn scan(
     let is_after_key = matches!(start, Bound::Included(_)) == (direction == Direction::Backward);
     let start = start.map(|key| Sought::new(key, if is_after_key { MOST_PIECES } else { 0 }));
     let mut scan = Scan { nodes, range, direction, visit, value: Scratch::default(), gathered: 0 };
-    scan.subtree(root.node, root.level, start).map(drop)
+    let _ = scan.subtree(root.node, root.level, start)?;
+    if scan.gathered == 0 { Ok(()) } else { Err(missing_piece()) }
 }
 
 struct Scan<'a, 'v> {
@@ -141,7 +142,7 @@ impl Scan<'_, '_> {
             let (piece, key) = (key.piece, key.load(file, &mut long_key)?);
             let flow = if self.range.is_past(key, self.direction) {
                 ControlFlow::Break(())
-            } else if value.paged.len == 0 && piece == Piece::WHOLE {
+            } else if value.paged.len == 0 && piece == Piece::WHOLE && self.gathered == 0 {
                 (self.visit)(key, value.tail)
             } else if self.gather(piece, value)? {
                 (self.visit)(key, &self.value)

@@ -92,10 +92,12 @@ impl Cow {
     ) -> Result<()> {
         self.transaction = Transaction::Open;
         self.pager.free.purpose = purpose;
-        change(&mut self.writer, &mut self.pager).inspect_err(|_| {
-            self.undo();
-            self.transaction = Transaction::Aborted;
-        })
+        change(&mut self.writer, &mut self.pager).inspect_err(|_| self.abort())
+    }
+
+    fn abort(&mut self) {
+        self.undo();
+        self.transaction = Transaction::Aborted;
     }
 
     fn undo(&mut self) {

@@ -5,6 +5,7 @@ use super::Cow;
 use crate::paged::free::Purpose;
 use crate::paged::pieces::Cut;
 use crate::paged::read::missing_piece;
+use crate::paged::write::Found;
 use nvstore_engine_core::{Result, check_patch, check_sizes};
 use std::ops::RangeInclusive;
 
@@ -14,7 +15,7 @@ impl Cow {
         let cut = Cut::plan(self.pager.file.size, key.len(), value.len());
         let old = self.seek(key, 0)?;
         for (piece, bytes) in cut.pieces() {
-            let found = if piece.index == 0 { old } else { self.seek(key, piece.index)? };
+            let found = if piece.index == 0 { old } else { self.seek_midway(key, piece.index)? };
             let cell = Some((key, piece, &value[bytes]));
             self.change(purpose, |tree, pager| tree.replace(pager, found.is_some(), cell))?;
         }
@@ -67,6 +68,12 @@ impl Cow {
 
     /// Moves to a piece that has to exist, and returns its length.
     fn seek_piece(&mut self, key: &[u8], piece: u8) -> Result<usize> {
-        self.seek(key, piece)?.map(|found| found.len).ok_or_else(missing_piece)
+        let len = self.seek_midway(key, piece)?.map(|found| found.len);
+        len.ok_or_else(missing_piece).inspect_err(|_| self.abort())
+    }
+
+    /// A failure here may leave half a record, which must not be committed.
+    fn seek_midway(&mut self, key: &[u8], piece: u8) -> Result<Option<Found>> {
+        self.seek(key, piece).inspect_err(|_| self.abort())
     }
 }
