@@ -3,8 +3,8 @@
 use super::Pool;
 use crate::heap::Root;
 use crate::layout;
-use crate::log::{Failure, apply_volatile};
-use nvstore_emulator::{Error, Result};
+use crate::log::{Failure, Log, apply_volatile};
+use nvstore_emulator::{Error, Region, Result};
 use zerocopy::IntoBytes;
 
 impl Pool {
@@ -89,12 +89,15 @@ impl Pool {
     #[cold]
     pub fn trim(&mut self) -> Result<()> {
         self.ensure_writable()?;
+        if self.heap.shorter_len().is_some() { self.cut_after(Log::settle) } else { Ok(()) }
+    }
+
+    /// Until the log is settled, recovery may replay patches into what is cut off.
+    fn cut_after(&mut self, settle: fn(&mut Log, &mut Region) -> Result<()>) -> Result<()> {
         let Some((log, _)) = &mut self.durable else { return Ok(()) };
-        let Some(len) = self.heap.shorter_len() else { return Ok(()) };
-        // Until the log is settled, recovery may replay patches into what is cut off.
-        let region = &mut self.heap.blocks.region;
-        let trimmed = log.settle(region).and_then(|()| region.resize(len));
-        trimmed.map_err(|error| self.recover_from(Failure::Applying(error)))
+        let (len, region) = (self.heap.shorter_len(), &mut self.heap.blocks.region);
+        let cut = settle(log, region).and_then(|()| len.map_or(Ok(()), |len| region.resize(len)));
+        cut.map_err(|error| self.recover_from(Failure::Applying(error)))
     }
 
     #[cold]
@@ -126,11 +129,10 @@ impl Pool {
     /// Syncs and seals the log, so that no later damage can pass for a torn write.
     pub fn close(&mut self) -> Result<()> {
         self.sync()?;
-        match self.trim() {
-            Err(Error::ReadOnly) => return Ok(()),
-            trimmed => trimmed?,
+        match self.ensure_writable() {
+            Err(Error::ReadOnly) => Ok(()),
+            writable => writable.and_then(|()| self.cut_after(Log::seal)),
         }
-        self.durable.iter_mut().try_for_each(|(log, _)| log.seal(&mut self.heap.blocks.region))
     }
 }
 
