@@ -2,7 +2,7 @@
 
 use crate::explorer::{Explorer, Variation};
 use crate::finding::Finding;
-use crate::workload::{Op, Workload};
+use crate::workload::{Data, Key, Op, Workload};
 use crate::{Subject, Tally};
 use nvstore_emulator::{Medium, Site};
 use nvstore_engine_core::{Config, EngineSpec, Error, Protocol};
@@ -90,6 +90,11 @@ impl Episode {
         let window = self.protocol.degree().map_or(1, |degree| usize::from(degree.get()));
         let syncs = (1..).zip(ops.iter_mut().filter(|op| **op == Op::Sync));
         syncs.filter(|(number, _)| number % window != 0).for_each(|(_, op)| *op = Op::Commit);
+        if self.trial == Trial::Power {
+            // Only a close right after a plain commit shows whether that commit was sealed.
+            let put = |seed| Op::Put(Key(1), Data { len: 20, seed });
+            ops.extend([put(self.seed), Op::Reopen, put(!self.seed), Op::Reopen]);
+        }
         ops
     }
 
