@@ -3,6 +3,10 @@
 //! A key is noted only if the copy has passed it. While the notes of all partitions are over their
 //! limit, new transactions wait for the copy to catch up. So the notes pass it by no more than the
 //! keys of the transactions that were already under way.
+//!
+//! A write ahead of the copy needs no note, but may give it one more record to copy. Such writes
+//! add to a *lead* with the same limit, and each record copied takes half a write off it. So the
+//! copy ends however fast keys are added in its way.
 
 use super::lock;
 use std::collections::BTreeSet;
@@ -12,10 +16,14 @@ use std::sync::{Arc, Condvar, Mutex, PoisonError};
 /// About what a set and the allocator take for a key, beside its bytes.
 const BYTES_PER_NOTE: usize = 64;
 
+/// What a write ahead of the copy adds to the lead.
+const WRITE_AHEAD: usize = BYTES_PER_NOTE;
+
 /// The memory that one store's notes take.
 #[derive(Default)]
 pub struct Backlog {
     bytes: AtomicUsize,
+    lead: AtomicUsize,
     /// Zero while no copy is being made.
     limit: AtomicUsize,
     waiters: Mutex<()>,
@@ -25,26 +33,33 @@ pub struct Backlog {
 impl Backlog {
     pub fn set_limit(&self, limit: usize) {
         self.limit.store(limit, Relaxed);
+        self.count_copied(usize::MAX);
+    }
+
+    pub fn count_copied(&self, records: usize) {
+        let shorten =
+            |lead: usize| Some(lead.saturating_sub(records.saturating_mul(WRITE_AHEAD / 2)));
+        _ = self.lead.fetch_update(Relaxed, Relaxed, shorten);
         self.wake();
     }
 
     /// For a writer that holds no lock of the store.
     #[inline]
     pub fn wait_for_room(&self) {
-        if self.is_over(1) {
-            let woken = self.eased.wait_while(lock(&self.waiters), |()| self.is_over(1));
+        if self.is_full() {
+            let woken = self.eased.wait_while(lock(&self.waiters), |()| self.is_full());
             drop(woken.unwrap_or_else(PoisonError::into_inner));
         }
     }
 
     pub fn is_half_full(&self) -> bool {
-        self.is_over(2)
+        self.bytes.load(Relaxed) > self.limit.load(Relaxed) / 2
     }
 
     #[inline]
-    fn is_over(&self, divisor: usize) -> bool {
+    fn is_full(&self) -> bool {
         let limit = self.limit.load(Relaxed);
-        limit > 0 && self.bytes.load(Relaxed) > limit / divisor
+        limit > 0 && self.bytes.load(Relaxed).max(self.lead.load(Relaxed)) > limit
     }
 
     fn wake(&self) {
@@ -108,7 +123,9 @@ impl Watched {
             Copied::Through(last) => key <= &last[..],
             Copied::All => true,
         };
-        if is_passed && self.notes.keys.insert(key.to_vec()) {
+        if !is_passed {
+            self.notes.backlog.lead.fetch_add(WRITE_AHEAD, Relaxed);
+        } else if self.notes.keys.insert(key.to_vec()) {
             self.notes.bytes += key.len() + BYTES_PER_NOTE;
             self.notes.backlog.bytes.fetch_add(key.len() + BYTES_PER_NOTE, Relaxed);
         }
@@ -142,9 +159,21 @@ mod tests {
         assert_eq!(backlog.bytes.load(Relaxed), 0);
     }
 
-    /// Puts keys that are new and sort first, until `is_done`. Returns how many, and the largest
-    /// backlog that it saw.
-    fn write_behind_the_copy(db: &Db, is_done: &AtomicBool) -> (u32, usize) {
+    #[test]
+    fn each_write_ahead_of_the_copy_waits_for_two_records_copied() {
+        let backlog = Arc::<Backlog>::default();
+        backlog.set_limit(10 * WRITE_AHEAD);
+        let mut watched = Watched::new(&backlog);
+        (0..13).for_each(|key| watched.note(&[key]));
+        backlog.count_copied(5);
+        assert!(backlog.is_full());
+        backlog.count_copied(1);
+        assert!(!backlog.is_full());
+    }
+
+    /// Puts new keys in ascending order, which the copy has to chase, until `is_done`. Returns how
+    /// many, and the largest backlog that it saw.
+    fn write_beside_the_copy(db: &Db, is_done: &AtomicBool) -> (u32, usize) {
         let (mut written, mut most) = (0u32, 0);
         while !is_done.load(Relaxed) {
             let keys = written..written + 10;
@@ -166,7 +195,7 @@ mod tests {
                 .unwrap();
             let is_done = AtomicBool::new(false);
             let (written, most) = std::thread::scope(|scope| {
-                let writer = scope.spawn(|| write_behind_the_copy(&db, &is_done));
+                let writer = scope.spawn(|| write_beside_the_copy(&db, &is_done));
                 let compacted = db.compact();
                 is_done.store(true, Relaxed);
                 compacted.map(|()| writer.join().unwrap()).unwrap()

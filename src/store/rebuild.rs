@@ -117,6 +117,7 @@ impl Store {
             }
             copiers[index].sync()?;
         }
+        self.backlog.count_copied(usize::MAX);
         for _ in 0..CATCH_UPS {
             self.catch_up(&mut copiers)?;
         }
@@ -197,14 +198,14 @@ impl<'a> Copier<'a> {
     /// Returns the bytes that it copied, or `None` if the last batch has been copied already.
     fn copy_batch(&mut self, store: &Store, index: usize) -> Result<Option<usize>> {
         let Some(low) = self.next.take() else { return Ok(None) };
-        let (mut last, mut copied, mut outcome) = (None, 0, Ok(()));
+        let (mut last, mut records, mut copied, mut outcome) = (None, 0, 0, Ok(()));
         // A copy starts its own count of commits across partitions.
         let rest =
             KeyRange { low: low.as_ref().map(Vec::as_slice), high: Bound::Excluded(MARK_KEY) };
         let source = store.read(index)?;
         source.engine.scan(rest, Direction::Forward, &mut |key, value| {
             outcome = self.engine.put(key, value);
-            copied += cost(key, value);
+            (records, copied) = (records + 1, copied + cost(key, value));
             if outcome.is_ok() && copied < BATCH.min(self.largest_commit) {
                 return ControlFlow::Continue(());
             }
@@ -215,6 +216,7 @@ impl<'a> Copier<'a> {
             watched.advance(last.clone().map_or(Copied::All, Copied::Through));
         }
         drop(source);
+        store.backlog.count_copied(records);
         self.next = last.map(Bound::Excluded);
         outcome.and_then(|()| self.wrote(copied)).map(Some)
     }
