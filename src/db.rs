@@ -171,6 +171,25 @@ impl Db {
         self.store.backup(storage)
     }
 
+    /// For a mirror: makes every call on every handle fail with `cause`, and says whether the store
+    /// has let go of its files. It waits for nobody, so call it until it has.
+    #[doc(hidden)]
+    pub fn try_revoke(&self, cause: &Error) -> bool {
+        self.store.try_revoke(cause)
+    }
+
+    /// For a mirror: whether writes are refused until the store is reopened.
+    #[doc(hidden)]
+    pub fn needs_reopening(&self) -> bool {
+        self.store.needs_reopening()
+    }
+
+    /// For a mirror: closes the store under its handles, whose calls then fail with `cause`.
+    #[doc(hidden)]
+    pub fn seal(&self, cause: &Error) -> Result<()> {
+        self.store.seal(cause)
+    }
+
     /// Drops this handle. If it is the last, reports any error in closing the store, which a plain
     /// drop cannot. No commit depends on it.
     ///

@@ -56,6 +56,15 @@ impl EngineKind {
     pub const ALL: [Self; 6] =
         [Self::Inp, Self::Cow, Self::Log, Self::NvmInp, Self::NvmCow, Self::NvmLog];
 
+    /// Whether it keeps everything in a pool of byte-addressable memory.
+    ///
+    /// ```
+    /// assert!(nvstore::EngineKind::NvmCow.is_nvm_aware());
+    /// ```
+    pub fn is_nvm_aware(self) -> bool {
+        self.spec().capabilities.protocols
+    }
+
     pub(crate) fn spec(self) -> EngineSpec {
         ENGINES[self as usize]
     }

@@ -43,6 +43,8 @@ pub use nvstore_emulator::{Error, Medium, Result};
 pub use nvstore_engine_core::{Footprint, Protocol};
 pub use options::Options;
 pub use stats::Stats;
+#[doc(hidden)]
+pub use store::Directory;
 pub use table::{Mismatch, Table};
 pub use ticket::Ticket;
 pub use tx::{ReadTx, Snapshot, Tx, WriteTx};

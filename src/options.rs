@@ -246,9 +246,26 @@ impl Options {
     /// partition gets `tuning` as it is.
     #[doc(hidden)]
     pub fn open_on(self, storage: Storage, tuning: Config) -> Result<Db> {
+        self.tuned(tuning).open_in(storage)
+    }
+
+    /// For a mirror: opens a store, with no lock, on storage that may have a sink.
+    #[doc(hidden)]
+    pub fn open_in(self, storage: Storage) -> Result<Db> {
         self.validate()?;
-        Store::open(Directory::unlocked(storage), &Self { tuning: Some(tuning), ..self })
-            .map(Db::new)
+        Store::open(Directory::unlocked(storage), &self).map(Db::new)
+    }
+
+    /// For a mirror: the engine of a new store, if the options can be right.
+    #[doc(hidden)]
+    pub fn checked_engine(&self) -> Result<EngineKind> {
+        self.validate().map(|()| self.engine)
+    }
+
+    /// For the testbed: gives each partition `tuning` as it is.
+    #[doc(hidden)]
+    pub fn tuned(self, tuning: Config) -> Self {
+        Self { tuning: Some(tuning), ..self }
     }
 
     fn validate(&self) -> Result<()> {
@@ -258,8 +275,7 @@ impl Options {
                 "{partitions} partitions were asked for; use 1 to {MAX_PARTITIONS}"
             )));
         }
-        if self.device.is_some() && !(partitions == 1 && self.engine.spec().capabilities.protocols)
-        {
+        if self.device.is_some() && !(partitions == 1 && self.engine.is_nvm_aware()) {
             return Err(Error::Invalid(
                 "a DAX device needs an NVM-aware engine and one partition".into(),
             ));

@@ -12,7 +12,9 @@ use std::time::{Duration, Instant};
 /// How often a lock that is waited for is tried.
 const POLL: Duration = Duration::from_millis(2);
 
+/// It stays locked for as long as this lives.
 pub struct Directory {
+    /// Its files.
     pub storage: Storage,
     _lock: Option<Lock>,
 }

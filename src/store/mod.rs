@@ -13,6 +13,7 @@ mod partition;
 mod pinned;
 mod rebuild;
 mod reentry;
+mod revoke;
 mod spanning;
 mod turns;
 mod view;
@@ -85,12 +86,12 @@ impl Store {
             })?,
             None => return Err(Error::Invalid("the directory holds no store".into())),
         };
-        let shares_syncs = storage.medium() == Medium::Disk;
+        let shares_syncs = storage.medium() == Medium::Disk || storage.sink().is_some();
         let identity = Identity::new();
         Ok(Self {
             partitions: engines
                 .into_iter()
-                .map(|engine| Partition::new(engine, shares_syncs))
+                .map(|engine| Partition::new(engine, shares_syncs, storage.sink().cloned()))
                 .collect(),
             intent: Mutex::new(intent),
             spanning: Spanning::new(shares_syncs),
@@ -132,7 +133,7 @@ impl Store {
         let _inside = self.identity.enter()?;
         match &*self.partitions {
             [only] => only.transact(self.queue(0)?, |all| Transaction::run(&mut [all], None, work)),
-            _ => self.write_across(Due::OnReturn, work, |done| done),
+            _ => self.write_across(Due::OnReturn, work).map(|(done, _)| done),
         }
     }
 
@@ -147,7 +148,7 @@ impl Store {
             [only] => only.defer(self.queue(0)?, &self.window, |all| {
                 Transaction::run(&mut [all], None, work)
             }),
-            _ => self.write_across(Due::Later, work, |done| (done, self.window.issue())),
+            _ => self.write_across(Due::Later, work),
         }
     }
 
@@ -181,10 +182,16 @@ impl Store {
         if std::mem::replace(&mut self.is_closed, true) {
             return Ok(());
         }
-        self.lock_all_and_unpin()?
-            .iter_mut()
-            .map(|state| state.engine.close())
-            .fold(Ok(()), Result::and)
+        self.seal(&Error::Poisoned)
+    }
+
+    /// The same for a store that still has handles, whose calls then fail with `cause`.
+    pub fn seal(&self, cause: &Error) -> Result<()> {
+        let seal = |state: &mut Exclusive| {
+            state.break_with(cause);
+            state.engine.close()
+        };
+        self.lock_all_and_unpin()?.iter_mut().map(seal).fold(Ok(()), Result::and)
     }
 
     #[inline]
@@ -194,6 +201,7 @@ impl Store {
         if self.pins.has_released() {
             self.lock_all_and_unpin()?;
         }
+        self.storage().sink().map_or(Ok(()), |sink| sink.admit())?;
         self.storage().ensure_writable()
     }
 

@@ -7,6 +7,7 @@ use super::backlog::Watched;
 use super::line::{Group, Line};
 use super::window::Window;
 use crate::{Error, Result, Ticket};
+use nvstore_emulator::Sink;
 use nvstore_engine_core::{Engine, Pin};
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard, TryLockError};
 
@@ -29,6 +30,7 @@ pub struct State {
     group: Group,
     /// The window, while deferred commits wait in the engine.
     deferred: Option<Arc<Window>>,
+    sink: Option<Arc<dyn Sink>>,
 }
 
 /// What a batch across partitions has left open in the engine. It is the same in all of them.
@@ -45,19 +47,19 @@ pub type Shared<'a> = RwLockReadGuard<'a, State>;
 pub type Exclusive<'a> = RwLockWriteGuard<'a, State>;
 
 impl Partition {
-    pub fn new(engine: Box<dyn Engine>, shares_syncs: bool) -> Self {
+    pub fn new(engine: Box<dyn Engine>, shares_syncs: bool, sink: Option<Arc<dyn Sink>>) -> Self {
         let (watched, broken, group, deferred) = Default::default();
-        let state = State { engine, watched, broken, claim: Claim::Nothing, group, deferred };
+        let state = State { engine, watched, broken, claim: Claim::Nothing, group, deferred, sink };
         Self { state: RwLock::new(state), line: shares_syncs.then(Line::default) }
     }
 
     #[inline]
     pub fn try_read(&self) -> Option<Shared<'_>> {
-        match self.state.try_read() {
-            Ok(state) => Some(state),
-            Err(TryLockError::Poisoned(poisoned)) => Some(poisoned.into_inner()),
-            Err(TryLockError::WouldBlock) => None,
-        }
+        unless_taken(self.state.try_read())
+    }
+
+    pub fn try_lock(&self) -> Option<Exclusive<'_>> {
+        unless_taken(self.state.try_write())
     }
 
     pub fn read(&self) -> Shared<'_> {
@@ -135,6 +137,15 @@ impl Partition {
     }
 }
 
+#[inline]
+fn unless_taken<Guard>(attempt: Result<Guard, TryLockError<Guard>>) -> Option<Guard> {
+    match attempt {
+        Ok(guard) => Some(guard),
+        Err(TryLockError::Poisoned(poisoned)) => Some(poisoned.into_inner()),
+        Err(TryLockError::WouldBlock) => None,
+    }
+}
+
 impl State {
     /// The engine, to write `key` with.
     #[inline]
@@ -182,6 +193,18 @@ impl State {
         });
     }
 
+    /// Refuses every call with `cause`, and leaves the commits that are waiting in doubt.
+    pub fn break_with(&mut self, cause: &Error) {
+        self.broken = Some(Box::new(cause.duplicate()));
+        self.group.end(&Err(Error::Unconfirmed(cause.to_string())));
+    }
+
+    /// Waits for the sink, if there is one, to have every commit that has been synced.
+    #[inline]
+    pub fn confirm(&self) -> Result<()> {
+        self.sink.as_ref().map_or(Ok(()), |sink| sink.commit())
+    }
+
     #[inline]
     fn ensure_whole(&self) -> Result<()> {
         self.broken.as_ref().map_or(Ok(()), |cause| Err(cause.duplicate()))
@@ -211,7 +234,7 @@ impl State {
 
     #[inline]
     fn sync(&mut self) -> Result<()> {
-        let outcome = self.engine.sync();
+        let outcome = self.engine.sync().and_then(|()| self.confirm());
         let Some(window) = self.deferred.take() else { return outcome };
         // The engine may have dropped commits that were read, and no later one may outlive them.
         self.break_unless(&outcome);

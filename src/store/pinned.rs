@@ -29,6 +29,11 @@ impl Pins {
     pub fn any_are_held(&self) -> bool {
         self.held.load(Ordering::SeqCst) > 0
     }
+
+    /// Whether one has not been dropped yet.
+    pub fn any_are_alive(&self) -> bool {
+        self.held.load(Ordering::SeqCst) > lock(&self.released).len()
+    }
 }
 
 impl Store {

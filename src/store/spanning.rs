@@ -12,7 +12,7 @@ use super::partition::{Claim, Exclusive, State};
 use super::turns::Caller;
 use super::writer::{Transaction, Writer, Writes};
 use super::{Store, lock};
-use crate::{Error, Result};
+use crate::{Error, Result, Ticket};
 use nvstore_engine_core::journal::Op;
 use std::mem::take;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
@@ -61,14 +61,13 @@ impl Store {
         Ok(take(&mut open.partitions))
     }
 
-    /// Runs a user's `work` as one transaction, and then `committed` under the same locks. Unless
-    /// it is due later, returns when it and all that it saw are durable.
-    pub(super) fn write_across<T, U, E: From<Error>>(
+    /// Runs a user's `work` as one transaction. Unless it is due later, returns when it and all
+    /// that it saw are durable.
+    pub(super) fn write_across<T, E: From<Error>>(
         &self,
         due: Due,
         work: impl FnOnce(&mut dyn Writer) -> Result<T, E>,
-        committed: impl FnOnce(T) -> U,
-    ) -> Result<U, E> {
+    ) -> Result<(T, Ticket), E> {
         let Spanning { batch, line } = &self.spanning;
         let (mut open, mut group) = self.turns.take(Caller::WriterOfAll, || {
             self.open_batch(match line {
@@ -80,7 +79,8 @@ impl Store {
         let (members, len) = (open.writes.members, open.writes.encoded.len());
         let outcome = catch_unwind(AssertUnwindSafe(|| {
             let done = Transaction::run(&mut open.partitions, Some(&mut open.writes), work)?;
-            Ok(open.reserve().map(|()| committed(done))?)
+            open.reserve()?;
+            Ok((done, if due == Due::Later { self.window.issue() } else { self.window.durable() }))
         }));
         let mut synced = Ok(());
         if !matches!(outcome, Ok(Ok(_))) {
@@ -155,13 +155,27 @@ impl Open<'_> {
     fn commit(&mut self) -> Result<()> {
         // Once there is an intent a crash may finish the commit, so nothing else may come before it.
         // Deferred commits have been read, so no later one may outlive them.
-        if !self.writes.members.are_several() && self.store.window.is_empty() {
-            return self.commit_members();
+        let (members, has_deferred) = (self.writes.members, !self.store.window.is_empty());
+        if has_deferred {
+            self.or_break(|open| {
+                open.commit_members().and_then(|()| open.partitions[0].confirm())
+            })?;
+            self.store.window.close();
+            return Ok(());
+        } else if members.are_several() {
+            self.or_break(Self::commit_members)?;
+        } else {
+            self.commit_members()?;
         }
+        members.iter().take(1).try_for_each(|index| self.partitions[index].confirm())
+    }
+
+    /// Leaves every partition broken unless `work` succeeds.
+    fn or_break(&mut self, work: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
         self.each(|state| state.break_unless(&Err(Error::Poisoned)));
-        let outcome = self.commit_members().map_err(Error::in_doubt);
+        let outcome = work(self).map_err(Error::in_doubt);
         self.each(|state| state.break_unless(&outcome));
-        outcome.map(|()| self.store.window.close())
+        outcome
     }
 
     fn commit_members(&mut self) -> Result<()> {

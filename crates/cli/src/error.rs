@@ -47,6 +47,12 @@ impl Error {
     }
 }
 
+impl From<nvstore::Error> for Error {
+    fn from(cause: nvstore::Error) -> Self {
+        Self::failed(cause)
+    }
+}
+
 /// Keeps clap's cause, choices and tips on one line, and drops its usage summary.
 impl From<clap::Error> for Error {
     fn from(misuse: clap::Error) -> Self {

@@ -15,6 +15,7 @@
 mod bench;
 mod calibrate;
 mod choices;
+mod cluster;
 mod completions;
 mod crash;
 mod error;
@@ -47,6 +48,8 @@ struct Cli {
 enum Command {
     #[command(flatten)]
     Store(store::Command),
+    #[command(flatten)]
+    Cluster(cluster::Command),
     /// Compare engines: throughput, latency, device traffic, footprint and recovery time
     Bench(Box<bench::Args>),
     /// Measure the host's memory, and how closely each profile is emulated on it
@@ -74,6 +77,7 @@ pub fn main(engines: &[EngineSpec]) -> ExitCode {
     let outcome = match Cli::try_parse_from(ycsb::respell(std::env::args_os())) {
         Ok(Cli { command }) => match command {
             Command::Store(command) => store::run(&command),
+            Command::Cluster(command) => cluster::run(&command),
             Command::Completions(args) => completions::run(&args, &Cli::command()),
             Command::Bench(args) => bench::run(&args, engines),
             Command::Calibrate(args) => calibrate::run(&args),

@@ -26,6 +26,12 @@ impl Drop for Created {
 }
 
 impl Scratch {
+    /// The place that was asked for, or else memory, or else the temporary directory.
+    pub fn place(asked: Option<&Path>) -> PathBuf {
+        let usual = Some(Path::new("/dev/shm")).filter(|shared| shared.is_dir());
+        asked.or(usual).map_or_else(std::env::temp_dir, PathBuf::from)
+    }
+
     pub fn at(path: &Path) -> Result<Self> {
         let missing = path.ancestors().take_while(|ancestor| !ancestor.exists());
         let created = Created(missing.map(PathBuf::from).collect());

@@ -53,6 +53,12 @@ pub enum Error {
     /// An earlier write or sync failed, so what is durable is unknown until the store is reopened.
     #[error("an earlier write or sync failed; reopen the store before writing again")]
     Poisoned,
+    /// This node of a cluster cannot do that now, for the reason given. Nothing changed.
+    #[error("{0}")]
+    Unavailable(String),
+    /// Other nodes did not confirm a commit. It may or may not survive, and never in part.
+    #[error("the commit may or may not survive: {0}")]
+    Unconfirmed(String),
     /// The operating system refused.
     #[error("cannot {action}: {cause}")]
     Io {
@@ -88,6 +94,8 @@ impl Error {
             Self::ReadOnly => Self::ReadOnly,
             Self::Reentered => Self::Reentered,
             Self::Poisoned => Self::Poisoned,
+            Self::Unavailable(why) => Self::Unavailable(why.clone()),
+            Self::Unconfirmed(why) => Self::Unconfirmed(why.clone()),
             Self::Io { action, cause } => Self::Io {
                 action: action.clone(),
                 cause: io::Error::new(cause.kind(), cause.to_string()),

@@ -18,6 +18,7 @@ mod os;
 mod region;
 mod sampling;
 pub mod sim;
+mod sink;
 mod storage;
 mod view;
 mod words;
@@ -33,6 +34,7 @@ pub use model::{
 pub use os::{Room, available_memory, room};
 pub use region::Region;
 pub use sampling::{Stack, sample_stacks};
+pub use sink::{Change, Sink};
 pub use storage::{Access, Storage};
 pub use words::Words;
 

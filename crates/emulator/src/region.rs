@@ -20,7 +20,7 @@ pub struct Region {
     len: usize,
     route: Route,
     tap: Option<Tap>,
-    memory: Box<dyn Memory>,
+    pub(crate) memory: Box<dyn Memory>,
     medium: Option<Medium>,
     gate: WriteGate,
     views: Views,
@@ -103,11 +103,15 @@ impl Region {
         if len < self.viewed_len() {
             return Err(Error::Invalid("a region cannot be cut while a view reads its end".into()));
         }
-        let outcome = self.memory.resize(usize::try_from(len).map_err(|_| Error::Full)?);
-        (self.base, self.len) = self.memory.span();
-        outcome?;
+        self.set_len(usize::try_from(len).map_err(|_| Error::Full)?)?;
         let site = Location::caller();
         if persistent && !is_shorter { self.sync(|memory| memory.sync_len(site)) } else { Ok(()) }
+    }
+
+    pub(crate) fn set_len(&mut self, len: usize) -> Result<()> {
+        let outcome = self.memory.resize(len);
+        (self.base, self.len) = self.memory.span();
+        outcome
     }
 
     /// Hints that the next length will be `len`, so that its pages can be made meanwhile.
@@ -223,14 +227,20 @@ impl Region {
     }
 
     /// A sync that fails may move the memory.
-    fn sync(&mut self, sync: impl FnOnce(&mut dyn Memory) -> Result<()>) -> Result<()> {
+    pub(crate) fn sync(&mut self, sync: impl FnOnce(&mut dyn Memory) -> Result<()>) -> Result<()> {
         let outcome = self.gate.sync(|| sync(&mut *self.memory));
         (self.base, self.len) = self.memory.span();
         outcome
     }
 
     #[inline]
-    fn store(&mut self, offset: u64, bytes: &[u8], store: Store, site: Site) -> Result<()> {
+    pub(crate) fn store(
+        &mut self,
+        offset: u64,
+        bytes: &[u8],
+        store: Store,
+        site: Site,
+    ) -> Result<()> {
         let start = self.locate(offset, bytes.len())?;
         let write = || {
             if self.route == Route::Indirect {

@@ -3,7 +3,8 @@
 use crate::backend::{Directory, Open};
 use crate::model::Tap;
 use crate::os::OsDirectory;
-use crate::{Error, File, Medium, Probe, Region, Result, Words};
+use crate::sink::Followed;
+use crate::{Error, File, Medium, Probe, Region, Result, Sink, Words};
 use std::panic::Location;
 use std::path::Path;
 use std::sync::Arc;
@@ -27,6 +28,10 @@ pub(crate) struct WriteGate {
 }
 
 impl WriteGate {
+    pub fn new(access: Access) -> Self {
+        Self { access, sync_failed: Arc::default() }
+    }
+
     pub fn read_only(&self) -> Self {
         Self { access: Access::ReadOnly, ..self.clone() }
     }
@@ -58,6 +63,7 @@ pub struct Storage {
     prefix: String,
     gate: WriteGate,
     probe: Option<Probe>,
+    sink: Option<Arc<dyn Sink>>,
 }
 
 impl Storage {
@@ -75,8 +81,28 @@ impl Storage {
     }
 
     pub(crate) fn over(directory: Arc<dyn Directory>, access: Access) -> Self {
-        let gate = WriteGate { access, sync_failed: Arc::default() };
-        Self { directory, prefix: String::new(), gate, probe: None }
+        let gate = WriteGate::new(access);
+        Self { directory, prefix: String::new(), gate, probe: None, sink: None }
+    }
+
+    /// The same directory as if it had just been opened, whatever has failed in this handle.
+    #[must_use]
+    pub fn reopened(&self, access: Access) -> Self {
+        Self { gate: WriteGate::new(access), ..self.clone() }
+    }
+
+    /// Tells `sink` of every change made through the result.
+    #[must_use]
+    pub fn with_sink(self, sink: Arc<dyn Sink>) -> Self {
+        let (directory, prefix) = (self.directory, self.prefix.clone());
+        let directory = Arc::new(Followed { directory, prefix, sink: sink.clone() });
+        Self { directory, sink: Some(sink), ..self }
+    }
+
+    /// The sink, for whoever knows where transactions begin and end.
+    #[inline]
+    pub fn sink(&self) -> Option<&Arc<dyn Sink>> {
+        self.sink.as_ref()
     }
 
     /// Sends every access of the regions and files opened from now on through `probe`.

@@ -1,6 +1,6 @@
 //! What a paper says, beside what was measured.
 
-use crate::{Fields, Spread, fields};
+use crate::{Fields, Results, Spread, fields};
 use serde_json::json;
 use std::fmt;
 
@@ -50,7 +50,23 @@ pub enum Verdict {
     NotMeasured,
 }
 
+/// What is claimed, the published figure, the rule for the verdict, and who applies it. A judge
+/// that lacks a cell gives `None`.
+pub type Trial = (&'static str, &'static str, &'static str, fn(&Results) -> Option<Finding>);
+
 impl Claim {
+    /// Judges each claim of a table.
+    pub fn judge(trials: &[Trial], results: &Results) -> Vec<Self> {
+        let judge = |&(claim, published, rule, judge): &Trial| Self {
+            claim: claim.into(),
+            published: published.into(),
+            rule: rule.into(),
+            finding: judge(results).unwrap_or_default(),
+            tuned: None,
+        };
+        trials.iter().map(judge).collect()
+    }
+
     /// Its row of `claims.json`.
     pub fn row(&self) -> Fields {
         let Self { claim, published, rule, finding, tuned } = self;
@@ -89,6 +105,14 @@ impl Verdict {
             share if share >= 1.0 / TOLERANCE => Self::Reproduced,
             _ => Self::Partly,
         }
+    }
+
+    /// The rule of [`Verdict::of_goal`], in words.
+    pub const GOAL_RULE: &str = "Reproduced if the median meets the goal.";
+
+    /// Judges one of nvstore's own goals.
+    pub fn of_goal(is_met: bool) -> Self {
+        if is_met { Self::Reproduced } else { Self::NotReproduced }
     }
 
     /// Judges a claim about every case, which held in some: partly means in at least half.

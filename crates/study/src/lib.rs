@@ -40,7 +40,7 @@ mod results;
 mod store;
 pub mod text;
 
-pub use claim::{Claim, Finding, Verdict};
+pub use claim::{Claim, Finding, Trial, Verdict};
 pub use compare::{Change, Comparison, Difference, compare};
 pub use error::{Error, Result};
 pub use figure::{Figure, Measure};

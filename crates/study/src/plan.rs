@@ -175,6 +175,23 @@ impl Plan {
     }
 }
 
+impl Cell {
+    /// A setting that is text, or else the empty text.
+    pub fn text(&self, key: &str) -> &str {
+        self.settings.get(key).and_then(Value::as_str).unwrap_or_default()
+    }
+
+    /// A setting that is a whole number.
+    pub fn count(&self, key: &str) -> Option<u64> {
+        self.settings.get(key)?.as_u64()
+    }
+
+    /// The setting `seed`, plus the repetition.
+    pub fn seed(&self) -> u64 {
+        self.count("seed").unwrap_or(0).wrapping_add(self.repetition.into())
+    }
+}
+
 impl Experiment {
     /// An experiment of one cell, repeated.
     pub fn new(name: &str, repetitions: u32) -> Self {

@@ -14,7 +14,7 @@ const WIDEST_COLUMN: usize = 64;
 
 type Record = nvstore::Result<(Vec<u8>, Vec<u8>)>;
 
-pub(super) fn print(
+pub fn print(
     format: Format,
     notation: Notation,
     records: impl Iterator<Item = Record>,

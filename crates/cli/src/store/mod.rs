@@ -7,11 +7,14 @@ mod export;
 mod import;
 mod input;
 mod lines;
-mod listing;
+pub mod listing;
 mod open;
 mod records;
 mod staging;
 mod upkeep;
+
+pub use bytes::Notation;
+pub use records::{print_value, read_value};
 
 use crate::{Error, output};
 use std::io;
@@ -41,7 +44,7 @@ pub enum Command {
 }
 
 #[derive(Debug, thiserror::Error)]
-enum Failure {
+pub enum Failure {
     #[error(transparent)]
     Store(#[from] nvstore::Error),
     #[error(transparent)]
@@ -66,10 +69,15 @@ pub fn run(command: &Command) -> crate::Result<()> {
         Command::Export(args) => (&args.store, args.run()),
         Command::Import(args) => (&args.store, args.run()),
     };
-    let named = |error: Error| error.during(store.path.display());
-    outcome.or_else(|failure| match failure {
-        Failure::Output(cause) => output::unless_closed(cause).map_err(named),
-        Failure::Command(error) => Err(named(error)),
-        Failure::Store(error) => Err(named(Error::failed(error))),
-    })
+    outcome.or_else(Failure::into_outcome).map_err(|error| error.during(store.path.display()))
+}
+
+impl Failure {
+    pub fn into_outcome(self) -> crate::Result<()> {
+        match self {
+            Self::Output(cause) => output::unless_closed(cause),
+            Self::Command(error) => Err(error),
+            Self::Store(error) => Err(Error::failed(error)),
+        }
+    }
 }

@@ -65,7 +65,7 @@ impl Put {
     }
 }
 
-fn read_value(notation: Notation) -> crate::Result<Vec<u8>> {
+pub fn read_value(notation: Notation) -> crate::Result<Vec<u8>> {
     if io::stdin().is_terminal() {
         output::note("type the value, then Ctrl-D");
     }
@@ -101,20 +101,24 @@ impl Get {
         if let Some(format) = self.format {
             return listing::print(format, notation, [Ok((key, value))].into_iter());
         }
-        let mut out = output::stream();
-        if notation.hex {
-            write_hex(&mut out, &value)?;
-            writeln!(out)?;
-        } else if !io::stdout().is_terminal() {
-            out.write_all(&value)?;
-        } else if let Some(text) = notation.text(&value) {
-            let mut lines = text.strip_suffix('\n').unwrap_or(text).split('\n');
-            lines.try_for_each(|line| writeln!(out, "{}", output::printable(line)))?;
-        } else {
-            writeln!(out, "{}", notation.show(&value))?;
-        }
-        Ok(out.flush()?)
+        Ok(print_value(notation, &value)?)
     }
+}
+
+pub fn print_value(notation: Notation, value: &[u8]) -> io::Result<()> {
+    let mut out = output::stream();
+    if notation.hex {
+        write_hex(&mut out, value)?;
+        writeln!(out)?;
+    } else if !io::stdout().is_terminal() {
+        out.write_all(value)?;
+    } else if let Some(text) = notation.text(value) {
+        let mut lines = text.strip_suffix('\n').unwrap_or(text).split('\n');
+        lines.try_for_each(|line| writeln!(out, "{}", output::printable(line)))?;
+    } else {
+        writeln!(out, "{}", notation.show(value))?;
+    }
+    out.flush()
 }
 
 #[derive(clap::Args)]

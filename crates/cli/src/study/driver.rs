@@ -61,12 +61,7 @@ pub fn study(title: &str, plan: Plan, known: &[EngineSpec]) -> Study {
 
 impl<'a> Driver<'a> {
     pub fn new(place: Option<&Path>, known: &'a [EngineSpec]) -> Self {
-        let usual = Some(Path::new("/dev/shm")).filter(|shared| shared.is_dir());
-        Self {
-            place: place.or(usual).map_or_else(std::env::temp_dir, PathBuf::from),
-            known,
-            ready: None,
-        }
+        Self { place: Scratch::place(place), known, ready: None }
     }
 
     fn ensure_room(&self, scratch: &Scratch, cells: &[Settings]) -> Result<()> {

@@ -7,6 +7,7 @@
 //! [`Study`]: nvstore_study::Study
 //! [`Instrument`]: conduct::Instrument
 
+mod bare;
 mod compare;
 mod conduct;
 mod driver;
@@ -14,7 +15,9 @@ mod engines;
 mod file;
 mod loc;
 mod measures;
+mod mirror;
 mod settings;
+mod stopwatch;
 
 use crate::Result;
 use crate::output::Format;
@@ -32,7 +35,7 @@ const MOST_REPETITIONS: u32 = 1000;
 pub struct Args {
     #[command(subcommand)]
     command: Option<Command>,
-    /// `engines` for the six-engine paper, `loc` for Loose-Ordering Consistency, or a TOML file of your own
+    /// `engines` for the six-engine paper, `loc` for Loose-Ordering Consistency, `mirror` for Mojim, or a TOML file of your own
     #[arg(required = true)]
     study: Option<String>,
     /// Where the results and the report go; cells that are already there are kept
@@ -84,6 +87,7 @@ pub fn run(args: &Args, known: &[EngineSpec]) -> Result<()> {
     match args.study.as_deref().expect("a study is required without a subcommand") {
         "engines" => conduct(&engines::study(args, known)?, args, driver()),
         "loc" => conduct(&loc::study(args, known)?, args, loc::Instruments::new(args, known)),
+        "mirror" => conduct(&mirror::study(args), args, mirror::Bench::new(args)),
         path => conduct(&file::study(Path::new(path), args, known)?, args, driver()),
     }
 }

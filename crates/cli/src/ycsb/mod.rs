@@ -8,6 +8,7 @@ mod report;
 mod store;
 
 pub use args::{Command, respell};
+pub use store::Records;
 
 use crate::{Error, Result, interrupt, output};
 use args::{Args, Step};

@@ -241,7 +241,7 @@ fn ensure_room(plan: &Plan, step: Step, loaded: &Loaded) -> Result<()> {
 
 /// The default table, for one thread. Each write is durable when it returns.
 #[derive(Clone)]
-pub struct Records(Table);
+pub struct Records(pub Table);
 
 impl Target for Records {
     fn get(&mut self, key: &[u8], value: &mut Vec<u8>) -> ycsb::Result<bool> {

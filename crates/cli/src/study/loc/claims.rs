@@ -1,17 +1,14 @@
 //! The paper's claims, and nvstore's own goals.
 
 use super::findings as find;
-use nvstore_study::{Claim, Finding, Results};
-
-type Judge = fn(&Results) -> Option<Finding>;
+use nvstore_study::{Claim, Results, Trial, Verdict};
 
 const EFFECT: &str = "The effect is the ratio of the two means, less one. Reproduced within a \
     factor of 1.5 of the published effect, exceeded above that, and partly below it.";
 const CASES: &str = "Reproduced if it holds for all six benchmarks, and partly for three.";
-const GOAL: &str = "Reproduced if the median meets the goal.";
+const GOAL: &str = Verdict::GOAL_RULE;
 
-/// What is claimed, the published figure, the rule for the verdict, and who applies it.
-const CLAIMS: [(&str, &str, &str, Judge); 11] = [
+const CLAIMS: [Trial; 11] = [
     ("LOC-WAL cuts the overhead of H-WAL", "66.9% to 34.9%", EFFECT, find::overhead),
     (
         "Memory bytes written per program byte",
@@ -46,12 +43,5 @@ const CLAIMS: [(&str, &str, &str, Judge); 11] = [
 ];
 
 pub fn all(results: &Results) -> Vec<Claim> {
-    let claim = |(claim, published, rule, judge): (&str, &str, &str, Judge)| Claim {
-        claim: claim.into(),
-        published: published.into(),
-        rule: rule.into(),
-        finding: judge(results).unwrap_or_default(),
-        tuned: None,
-    };
-    CLAIMS.map(claim).into()
+    Claim::judge(&CLAIMS, results)
 }

@@ -45,10 +45,6 @@ fn of_effect(measured: f64, published: f64) -> Option<Verdict> {
     Some(Verdict::of_gain(Spread::of([measured])?, measured / share))
 }
 
-fn of_goal(is_met: bool) -> Verdict {
-    if is_met { Verdict::Reproduced } else { Verdict::NotReproduced }
-}
-
 pub fn overhead(results: &Results) -> Option<Finding> {
     let overheads = |cells: &Selection| {
         let overhead = |protocol| Some(percent(1.0 - mean(cells, protocol, THROUGHPUT)?));
@@ -188,7 +184,7 @@ pub fn size(results: &Results) -> Option<Finding> {
          and must be read back from the log, goes from {few} to {many}."
     );
     let measured = format!("gains {} at 2 operations, {} at 32", percent(small), percent(large));
-    Some(Finding { measured, verdict: of_goal(small > large), why })
+    Some(Finding { measured, verdict: Verdict::of_goal(small > large), why })
 }
 
 pub fn latency(results: &Results) -> Option<Finding> {
@@ -234,12 +230,12 @@ fn speculation(cells: &Selection, rival: &str) -> Option<(f64, f64, String)> {
 pub fn software(results: &Results) -> Option<Finding> {
     let (gain, stores, why) = speculation(&results.of(SOFTWARE), "wal")?;
     let measured = format!("{gain:.2}×, with {} of the stores", percent(stores));
-    Some(Finding { measured, verdict: of_goal(gain >= 2.0 && stores < 1.0), why })
+    Some(Finding { measured, verdict: Verdict::of_goal(gain >= 2.0 && stores < 1.0), why })
 }
 
 pub fn disk(results: &Results) -> Option<Finding> {
     let (gain, _, why) = speculation(&results.of(DISK), "eager")?;
-    Some(Finding { measured: format!("{gain:.1}×"), verdict: of_goal(gain >= 8.0), why })
+    Some(Finding { measured: format!("{gain:.1}×"), verdict: Verdict::of_goal(gain >= 8.0), why })
 }
 
 pub fn rate(results: &Results) -> Option<Finding> {

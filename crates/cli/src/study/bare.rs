@@ -1,0 +1,56 @@
+//! What loopback TCP costs with nothing on top: two threads and blocking sockets.
+
+use crate::{Error, Result};
+use std::io::{self, Read, Write};
+use std::net::{Ipv4Addr, TcpListener, TcpStream};
+use std::time::{Duration, Instant};
+
+const STREAM_BUFFER: usize = 256 << 10;
+
+/// A connection whose other end answers each request.
+pub struct Exchange {
+    stream: TcpStream,
+    request: Vec<u8>,
+    answer: Vec<u8>,
+}
+
+impl Exchange {
+    pub fn new(request: usize, answer: usize) -> Result<Self> {
+        let connect = || {
+            let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+            let (near, (far, _)) =
+                (TcpStream::connect(listener.local_addr()?)?, listener.accept()?);
+            near.set_nodelay(true).and(far.set_nodelay(true)).map(|()| (near, far))
+        };
+        let (stream, mut far) = connect().map_err(failed)?;
+        let (mut heard, said) = (vec![0; request], vec![1; answer]);
+        // It ends when the near end is dropped.
+        std::thread::spawn(move || {
+            while far.read_exact(&mut heard).and_then(|()| far.write_all(&said)).is_ok() {}
+        });
+        Ok(Self { stream, request: vec![1; request], answer: vec![0; answer] })
+    }
+
+    pub fn once(&mut self) -> Result<()> {
+        self.stream
+            .write_all(&self.request)
+            .and_then(|()| self.stream.read_exact(&mut self.answer))
+            .map_err(failed)
+    }
+}
+
+/// The time to send this many bytes from one buffer to another, both in the cache.
+pub fn stream(bytes: u64) -> Result<Duration> {
+    let mut sink = Exchange::new(STREAM_BUFFER, 0)?;
+    let start = Instant::now();
+    (0..bytes / STREAM_BUFFER as u64).try_for_each(|_| sink.once())?;
+    sink.stream
+        .shutdown(std::net::Shutdown::Write)
+        .and_then(|()| sink.stream.read(&mut [0]))
+        .map_err(failed)?;
+    Ok(start.elapsed())
+}
+
+fn failed(cause: io::Error) -> Error {
+    Error::cannot("use loopback TCP", cause)
+}

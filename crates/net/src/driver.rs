@@ -1,0 +1,165 @@
+//! A runtime that is run by whoever is waiting for it.
+//!
+//! Handing a request to another thread and being woken with the answer costs as much as the round
+//! trip itself. So a thread that blocks on a future runs all of the runtime's tasks meanwhile, and
+//! a background thread runs them only when no such *visitor* has come for a moment.
+
+use crate::{Error, Result, lock};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
+use std::thread::{self, JoinHandle, Thread};
+use std::time::{Duration, Instant};
+use tokio::runtime::{Builder, Handle, Runtime};
+use tokio::sync::Notify;
+
+/// Tasks may go unattended for twice this after the last visitor has left.
+const NAP: Duration = Duration::from_millis(1);
+
+/// How long an answer is polled for, and how many are not after one has taken longer.
+const POLLING: Duration = Duration::from_micros(50);
+const RESTS: usize = 32;
+
+/// A single-threaded tokio runtime for programs that are not async.
+pub struct Driver {
+    shared: Arc<Shared>,
+    background: Thread,
+    joined: Mutex<Option<JoinHandle<()>>>,
+}
+
+struct Shared {
+    /// `None` only while it is being dropped.
+    runtime: Option<Runtime>,
+    step_aside: Notify,
+    is_in_background: AtomicBool,
+    is_wanted: AtomicBool,
+    is_stopped: AtomicBool,
+    arrivals: AtomicUsize,
+    departures: AtomicUsize,
+    /// Threads that wait and cannot run the runtime, because they are inside one.
+    dependants: AtomicUsize,
+    rests: AtomicUsize,
+}
+
+impl Driver {
+    /// Starts the background thread, with this name.
+    pub fn start(name: &str) -> Result<Self> {
+        let failed = |cause| Error::io("start the network's thread", cause);
+        let runtime = Builder::new_current_thread().enable_all().build().map_err(failed)?;
+        let shared = Arc::new(Shared {
+            runtime: Some(runtime),
+            step_aside: Notify::new(),
+            is_in_background: false.into(),
+            is_wanted: false.into(),
+            is_stopped: false.into(),
+            arrivals: 0.into(),
+            departures: 0.into(),
+            dependants: 0.into(),
+            rests: 0.into(),
+        });
+        let own = shared.clone();
+        let joined = thread::Builder::new().name(name.into()).spawn(move || own.attend());
+        let joined = joined.map_err(failed)?;
+        Ok(Self { shared, background: joined.thread().clone(), joined: Mutex::new(Some(joined)) })
+    }
+
+    /// Runs `work` to its end. Any thread may call this but one that is in a task of this runtime.
+    pub fn block_on<T>(&self, work: impl Future<Output = T>) -> T {
+        let shared = &*self.shared;
+        if Handle::try_current().is_ok() {
+            let _inside = shared.runtime().enter();
+            shared.dependants.fetch_add(1, SeqCst);
+            self.rouse();
+            let outcome = pollster::block_on(tokio::task::unconstrained(work));
+            shared.dependants.fetch_sub(1, SeqCst);
+            return outcome;
+        }
+        shared.arrivals.fetch_add(1, SeqCst);
+        if shared.is_in_background.load(SeqCst) && shared.dependants.load(SeqCst) == 0 {
+            shared.step_aside.notify_one();
+        }
+        let outcome = shared.runtime().block_on(work);
+        shared.departures.fetch_add(1, SeqCst);
+        if shared.dependants.load(SeqCst) > 0 {
+            self.rouse();
+        }
+        outcome
+    }
+
+    /// The same for an answer that is due within a round trip. Waking a thread takes a third of one
+    /// on loopback, so it polls for a moment first, unless that has lately been in vain.
+    pub fn block_on_answer<T>(&self, work: impl Future<Output = T>) -> T {
+        let rests = &self.shared.rests;
+        let is_resting = rests.fetch_update(SeqCst, SeqCst, |left| left.checked_sub(1)).is_ok();
+        if is_resting || Handle::try_current().is_ok() {
+            return self.block_on(work);
+        }
+        let poll_for_a_moment = async {
+            let start = Instant::now();
+            while start.elapsed() < POLLING {
+                tokio::task::yield_now().await;
+            }
+            rests.store(RESTS, SeqCst);
+            std::future::pending().await
+        };
+        self.block_on(async {
+            tokio::select! {
+                biased;
+                answer = work => answer,
+                never = poll_for_a_moment => never,
+            }
+        })
+    }
+
+    /// Has the background thread take over now, for work that nobody is going to wait for.
+    pub fn rouse(&self) {
+        if !self.shared.is_in_background.load(SeqCst) && !self.shared.is_wanted.swap(true, SeqCst) {
+            self.background.unpark();
+        }
+    }
+
+    /// Ends the background thread. Tasks then run only for visitors.
+    pub fn stop(&self) {
+        self.shared.is_stopped.store(true, SeqCst);
+        self.shared.step_aside.notify_one();
+        self.background.unpark();
+        if thread::current().id() != self.background.id() {
+            // Its panic has been reported already.
+            _ = lock(&self.joined).take().map(JoinHandle::join);
+        }
+    }
+}
+
+impl Drop for Driver {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}
+
+impl Shared {
+    fn runtime(&self) -> &Runtime {
+        self.runtime.as_ref().expect("it is taken only on drop")
+    }
+
+    fn attend(&self) {
+        while !self.is_stopped.load(SeqCst) {
+            self.is_in_background.store(true, SeqCst);
+            self.is_wanted.store(false, SeqCst);
+            self.runtime().block_on(self.step_aside.notified());
+            self.is_in_background.store(false, SeqCst);
+            while self.dependants.load(SeqCst) == 0 && !self.is_stopped.load(SeqCst) {
+                let departed = self.departures.load(SeqCst);
+                thread::park_timeout(NAP);
+                if self.is_wanted.load(SeqCst) || self.arrivals.load(SeqCst) == departed {
+                    break;
+                }
+            }
+        }
+    }
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        // A plain drop blocks, and so panics if the last owner is in async code.
+        self.runtime.take().into_iter().for_each(Runtime::shutdown_background);
+    }
+}
