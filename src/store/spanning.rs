@@ -52,7 +52,7 @@ impl Store {
     pub(super) fn lock_all(&self) -> Result<Vec<Exclusive<'_>>> {
         let reopen = || self.open_batch(lock(&self.spanning.batch));
         let (mut open, mut group) = self.turns.take(Caller::Reader, reopen)?;
-        let outcome = open.commit();
+        let outcome = open.commit(!group.is_empty());
         group.end(&outcome);
         // A failure that breaks nothing is only for those who waited.
         outcome
@@ -100,8 +100,8 @@ impl Store {
             synced = place.wait();
         } else {
             synced = synced.and_then(|()| match line {
-                Some(line) => line.serve(group.len(), || open.commit()),
-                None => open.commit(),
+                Some(line) => line.serve(group.len(), || open.commit(true)),
+                None => open.commit(true),
             });
             drop(open);
             group.end(&synced);
@@ -151,8 +151,8 @@ impl Open<'_> {
     }
 
     /// Commits and syncs what was reserved, atomically through the intent file if it has several
-    /// members.
-    fn commit(&mut self) -> Result<()> {
+    /// members. If `is_awaited`, a sink has to confirm it even if nothing was written.
+    fn commit(&mut self, is_awaited: bool) -> Result<()> {
         // Once there is an intent a crash may finish the commit, so nothing else may come before it.
         // Deferred commits have been read, so no later one may outlive them.
         let (members, has_deferred) = (self.writes.members, !self.store.window.is_empty());
@@ -167,7 +167,7 @@ impl Open<'_> {
         } else {
             self.commit_members()?;
         }
-        members.iter().take(1).try_for_each(|index| self.partitions[index].confirm())
+        if is_awaited { self.partitions[0].confirm() } else { Ok(()) }
     }
 
     /// Leaves every partition broken unless `work` succeeds.

@@ -18,6 +18,7 @@ mod choices;
 mod cluster;
 mod completions;
 mod crash;
+mod dspm;
 mod error;
 mod interrupt;
 mod measure;
@@ -25,6 +26,7 @@ mod output;
 mod profiles;
 mod progress;
 mod scratch;
+mod stopwatch;
 mod store;
 mod study;
 mod worker;
@@ -50,6 +52,9 @@ enum Command {
     Store(store::Command),
     #[command(flatten)]
     Cluster(cluster::Command),
+    /// Distributed shared persistent memory: its nodes and two applications
+    #[command(subcommand)]
+    Dspm(dspm::Command),
     /// Compare engines: throughput, latency, device traffic, footprint and recovery time
     Bench(Box<bench::Args>),
     /// Measure the host's memory, and how closely each profile is emulated on it
@@ -67,6 +72,8 @@ enum Command {
     Writer(crash::WriterArgs),
     #[command(name = worker::COMMAND, hide = true)]
     Worker,
+    #[command(name = study::PEER, hide = true)]
+    Peer,
 }
 
 /// Runs the command that the process's arguments name, and returns its exit code.
@@ -85,6 +92,8 @@ pub fn main(engines: &[EngineSpec]) -> ExitCode {
             Command::Study(args) => study::run(&args, engines),
             Command::Ycsb(command) => ycsb::run(&command),
             Command::Writer(args) => crash::write(&args, engines),
+            Command::Dspm(command) => dspm::run(&command),
+            Command::Peer => study::serve_as_peer(),
             Command::Worker => worker::serve(engines),
         },
         Err(help) if !help.use_stderr() => help.exit(),

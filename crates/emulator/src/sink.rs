@@ -29,6 +29,9 @@ pub trait Sink: Send + Sync {
     /// not be written to once that has changed.
     fn record(&self, name: &str, change: Change);
 
+    /// Runs a region's resize while the sink has no mapping of its own, which a cut could make fault.
+    fn exclusively(&self, resize: &mut dyn FnMut() -> Result<()>) -> Result<()>;
+
     /// Refuses a transaction, before it has changed anything, if it could not be committed.
     fn admit(&self) -> Result<()>;
 
@@ -159,7 +162,9 @@ unsafe impl Memory for FollowedMemory {
     }
 
     fn resize(&mut self, len: usize) -> Result<()> {
-        self.region.set_len(len).map(|()| self.reporter.report(Change::Resize { len: len as u64 }))
+        self.reporter.sink.exclusively(&mut || self.region.set_len(len))?;
+        self.reporter.report(Change::Resize { len: len as u64 });
+        Ok(())
     }
 
     fn sync_len(&mut self, site: Site) -> Result<()> {
@@ -175,10 +180,6 @@ unsafe impl Memory for FollowedMemory {
         self.region.store(offset, bytes, store, site)?;
         self.reporter.report(Change::Write { offset, bytes });
         Ok(())
-    }
-
-    fn expect_len(&mut self, len: usize) {
-        self.region.memory.expect_len(len);
     }
 
     fn read_ahead(&self, range: Range<usize>) {

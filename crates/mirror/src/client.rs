@@ -3,8 +3,7 @@
 use crate::message::{Reply, Request};
 use crate::{Config, Error, MAX_SYNC, Result, Role, Status, Write};
 use nvstore::Error as StoreError;
-use nvstore_net::{Address, Connection, Driver, Endpoint, Error as NetError};
-use std::collections::BTreeMap;
+use nvstore_net::{Address, Driver, Error as NetError, Pool};
 use std::time::{Duration, Instant};
 
 /// Between two searches for the primary.
@@ -25,8 +24,7 @@ const PAUSE: Duration = Duration::from_millis(20);
 /// ```
 pub struct Client {
     config: Config,
-    endpoint: Endpoint,
-    connections: BTreeMap<Address, Connection>,
+    pool: Pool,
     primary: Option<Address>,
     driver: Driver,
 }
@@ -35,16 +33,8 @@ impl Client {
     /// It connects when it is first used.
     pub fn new(config: &Config) -> Result<Self> {
         config.validate()?;
-        let identities = || config.nodes.iter().filter_map(|node| node.tls.as_ref());
-        let identity = identities().find(|files| files.load().is_ok()).or(identities().next());
-        let (endpoint, driver) = (config.endpoint(identity)?, Driver::start("nvstore-client")?);
-        Ok(Self {
-            config: config.clone(),
-            endpoint,
-            connections: BTreeMap::new(),
-            primary: None,
-            driver,
-        })
+        let (pool, driver) = (Pool::new(config.endpoint(None)?), Driver::start("nvstore-client")?);
+        Ok(Self { config: config.clone(), pool, primary: None, driver })
     }
 
     /// What a node says of itself.
@@ -117,13 +107,18 @@ impl Client {
                     Ok(reply) => return Ok(reply),
                     Err(error) => error,
                 };
-            self.primary = None;
+            let primary = self.primary.take();
             let is_final = matches!(
                 failure,
                 Error::Store(StoreError::Unconfirmed(_)) | Error::Network(NetError::Refused(_))
             );
             if is_final || start.elapsed() >= self.config.patience {
-                return Err(failure);
+                return Err(match (failure, primary) {
+                    (Error::Network(cause), Some(primary)) if !is_final => {
+                        StoreError::Unavailable(format!("the primary at {primary} is down ({cause}); restart it, or promote its mirror")).into()
+                    }
+                    (failure, _) => failure,
+                });
             }
             std::thread::sleep(PAUSE);
         }
@@ -154,23 +149,11 @@ impl Client {
     }
 
     fn ask(&mut self, to: &Address, request: &Request, limit: Duration) -> Result<Reply> {
-        self.driver.block_on(async {
-            let is_sound = |connection: &mut Connection| connection.is_quiet();
-            let mut connection = match self.connections.remove(to).take_if(is_sound) {
-                Some(connection) => connection,
-                None => self.endpoint.connect(to).await?,
-            };
-            let exchange = async {
-                connection.send(request, &[]).await?;
-                Ok(connection.receive().await?.0)
-            };
-            let reply =
-                NetError::unless_late(limit, exchange).await.map_err(|cause| match request {
-                    Request::Write(_) => StoreError::Unconfirmed(format!("{to}: {cause}")).into(),
-                    _ => Error::from(cause),
-                })?;
-            self.connections.insert(to.clone(), connection);
-            Ok(reply)
+        self.driver.block_on(self.pool.call(to, request, limit)).map_err(|failure| match request {
+            Request::Write(_) if failure.was_sent => {
+                StoreError::Unconfirmed(format!("{to}: {}", failure.cause)).into()
+            }
+            _ => failure.cause.into(),
         })
     }
 }

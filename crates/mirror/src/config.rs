@@ -4,11 +4,12 @@ use crate::message::{SERVICE, VERSION};
 use crate::{Error, MAX_SYNC, Mode, Result};
 use bytesize::ByteSize;
 use nvstore::{EngineKind, Options};
-use nvstore_net::{Address, Endpoint, Greeting, Tcp, TlsFiles, settings};
+use nvstore_net::{Address, Endpoint, Greeting, TlsFiles, settings};
 use serde::Deserialize;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::Path;
 use std::time::Duration;
+
+pub use nvstore_net::settings::NodeConfig;
 
 /// Any sync point fits in the log twice, even where it has to wrap.
 const LEAST_LOG: u64 = 4 * MAX_SYNC as u64;
@@ -40,22 +41,6 @@ pub struct Config {
     pub log_size: u64,
 }
 
-/// The settings of one node.
-#[derive(Debug, Clone)]
-#[non_exhaustive]
-pub struct NodeConfig {
-    /// What operators call it.
-    pub name: String,
-    /// Where it listens.
-    pub address: Address,
-    /// Where it keeps its copy.
-    pub dir: PathBuf,
-    /// Where it keeps its log, if that is to be on a faster medium.
-    pub log_dir: Option<PathBuf>,
-    /// What it shows and trusts. Clients use that of the first node whose files they can read.
-    pub tls: Option<TlsFiles>,
-}
-
 /// What a cluster holds.
 #[derive(Debug, Clone)]
 pub enum Content {
@@ -85,24 +70,7 @@ struct File {
     log_size: Option<ByteSize>,
     tls: Option<TlsFiles>,
     #[serde(default)]
-    node: Vec<NodeFile>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct NodeFile {
-    name: String,
-    address: Option<Address>,
-    dir: Option<PathBuf>,
-    log_dir: Option<PathBuf>,
-    tls: Option<TlsFiles>,
-}
-
-impl NodeConfig {
-    /// A node with its log beside its copy, and no TLS.
-    pub fn new(name: &str, address: Address, dir: impl Into<PathBuf>) -> Self {
-        Self { name: name.into(), address, dir: dir.into(), log_dir: None, tls: None }
-    }
+    node: Vec<settings::NodeTable>,
 }
 
 impl Config {
@@ -124,29 +92,18 @@ impl Config {
 
     /// Up to 26 nodes named `a`, `b` and so on, on free loopback ports, with directories in `base`.
     pub fn local(base: &Path, nodes: usize) -> Result<Self> {
-        let node = |name: char| {
-            let (name, address) = (name.to_string(), nvstore_net::testing::free_address()?);
-            Ok(NodeConfig::new(&name, address, base.join(&name)))
-        };
-        ('a'..='z').take(nodes).map(node).collect::<Result<_>>().map(Self::new)
+        Ok(Self::new(settings::local_nodes(base, nodes)?))
     }
 
     /// Reads a file. Paths in it are relative to its directory.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        let config = Self::from_file(settings::read(path)?, path.parent().unwrap_or(path));
+        let config = Self::from_file(settings::read(path)?, path);
         config.map_err(|cause| Error::invalid(format_args!("{}: {cause}", path.display())))
     }
 
-    fn from_file(file: File, base: &Path) -> Result<Self> {
-        let node = |(port, node): (u16, NodeFile)| NodeConfig {
-            address: node.address.unwrap_or(Address::loopback(port)),
-            dir: base.join(node.dir.unwrap_or(node.name.trim().into())),
-            log_dir: node.log_dir.map(|dir| base.join(dir)),
-            tls: node.tls.as_ref().or(file.tls.as_ref()).map(|files| files.under(base)),
-            name: node.name.trim().into(),
-        };
-        let usual = Self::new((7101..=u16::MAX).zip(file.node).map(node).collect());
+    fn from_file(file: File, path: &Path) -> Result<Self> {
+        let usual = Self::new(settings::nodes(path, file.node, file.tls.as_ref(), 7101));
         let content = match (file.region, file.engine, file.partitions) {
             (Some(size), None, None) => Content::Region(size.as_u64()),
             (Some(_), ..) => {
@@ -174,13 +131,9 @@ impl Config {
     }
 
     pub(crate) fn validate(&self) -> Result<()> {
-        settings::ensure_name("the cluster", &self.cluster)?;
-        settings::ensure_nodes(self.nodes.iter().map(|node| (&*node.name, &node.address)))?;
-        let (milli, hour) = (Duration::from_millis(1), Duration::from_secs(3600));
+        settings::ensure_cluster(&self.cluster, &self.nodes, self.failure_timeout, self.patience)?;
         let region = if let Content::Region(size) = self.content { size } else { 1 };
         for (holds, rule) in [
-            ((20 * milli..=hour).contains(&self.failure_timeout), "failure_timeout is 20ms to 1h"),
-            ((milli..=hour).contains(&self.patience), "patience is 1ms to 1h"),
             ((4 << 10..=64 << 30).contains(&self.max_lag), "max_lag is 4 KiB to 64 GiB"),
             ((LEAST_LOG..=64 << 30).contains(&self.log_size), "log_size is 16 MiB to 64 GiB"),
             ((1..=1 << 40).contains(&region), "a region is 1 byte to 1 TiB"),
@@ -195,11 +148,7 @@ impl Config {
 
     /// The node with this name.
     pub fn node(&self, name: &str) -> Result<&NodeConfig> {
-        let named = |node: &&NodeConfig| node.name.eq_ignore_ascii_case(name.trim());
-        self.nodes.iter().find(named).ok_or_else(|| {
-            let names = Vec::from_iter(self.nodes.iter().map(|node| &*node.name)).join(", ");
-            Error::invalid(format_args!("there is no node {name:?}; choose from {names}"))
-        })
+        Ok(&self.nodes[settings::index_of(&self.nodes, name)?])
     }
 
     /// What its nodes say first, for an endpoint on a network other than TCP.
@@ -207,11 +156,8 @@ impl Config {
         Greeting { service: SERVICE.into(), version: VERSION, cluster: self.cluster.clone() }
     }
 
-    pub(crate) fn endpoint(&self, files: Option<&TlsFiles>) -> Result<Endpoint> {
-        let tls = files.map(TlsFiles::load).transpose()?;
-        let endpoint = Endpoint::new(Arc::new(Tcp), tls, self.greeting(), self.failure_timeout);
-        self.nodes.iter().try_for_each(|node| endpoint.ensure_safe(&node.address))?;
-        Ok(endpoint)
+    pub(crate) fn endpoint(&self, own: Option<&NodeConfig>) -> Result<Endpoint> {
+        Ok(settings::endpoint(&self.nodes, own, self.greeting(), self.failure_timeout)?)
     }
 }
 

@@ -7,7 +7,7 @@ use crate::{
 };
 use nvstore::{Db, Directory, Options};
 use nvstore_emulator::{Access, Storage};
-use nvstore_net::{Coordinator, Driver, Etcd};
+use nvstore_net::{Driver, settings};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
@@ -51,11 +51,9 @@ impl Node {
     pub fn start(config: &Config, name: &str) -> Result<Self> {
         config.validate()?;
         let node = config.node(name)?;
-        let endpoint = config.endpoint(node.tls.as_ref())?;
+        let endpoint = config.endpoint(Some(node))?;
         let prefix = format!("/nvstore/mirror/{}/", config.cluster);
-        let etcd = (!config.etcd.is_empty())
-            .then(|| Etcd::new(&endpoint, &config.etcd, prefix, config.failure_timeout));
-        let coordinator = etcd.transpose()?.map(|etcd| Arc::new(etcd) as Arc<dyn Coordinator>);
+        let coordinator = settings::etcd(&endpoint, &config.etcd, prefix, config.failure_timeout)?;
         let home = Home::lock(node, true)?;
         let surroundings = Surroundings {
             endpoint,

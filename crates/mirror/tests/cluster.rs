@@ -187,6 +187,40 @@ fn a_store_goes_in_and_out_and_another_clusters_node_changes_nothing() {
 }
 
 #[test]
+fn no_lost_or_misplaced_directory_passes_for_the_data() {
+    let (home, mut config) = cluster(2, |config| {
+        config.nodes[0].log_dir = Some(config.nodes[0].dir.with_extension("log"))
+    });
+    let [a, b] = ["a", "b"].map(|name| start(&config, name));
+    a.db().unwrap().put("kept", "").unwrap();
+    drop((a, b));
+    let mut unmounted = config.clone();
+    unmounted
+        .nodes
+        .iter_mut()
+        .for_each(|node| node.dir = home.path().join("empty").join(&node.name));
+    assert!(message(Node::start(&unmounted, "a")).contains("its directory lacks"));
+
+    // The real b could still be promoted, so not even a write that changes nothing is confirmed.
+    config.patience = Duration::from_millis(300);
+    let (a, stranger) = (start(&config, "a"), start(&unmounted, "b"));
+    wait_for(|| stranger.status().is_ready);
+    assert!(a.db().and_then(|db| db.delete("absent")).is_err() && !a.status().is_ready);
+}
+
+#[test]
+fn a_primary_can_move_to_another_address() {
+    let (_home, mut config) = cluster(2, |_| {});
+    for value in ["before", "after"] {
+        let [a, b] = ["a", "b"].map(|name| start(&config, name));
+        Client::new(&config).unwrap().put("key", value).unwrap();
+        assert_eq!(b.read(|db| db.get("key")).unwrap().unwrap(), value.as_bytes());
+        drop(a);
+        config.nodes[0].address = nvstore_net::testing::free_address().unwrap();
+    }
+}
+
+#[test]
 fn a_region_keeps_only_what_was_synced() {
     let (_home, config) = cluster(2, |config| config.content = Content::Region(8 << 20));
     let [a, b] = ["a", "b"].map(|name| start(&config, name));

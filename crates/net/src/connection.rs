@@ -2,7 +2,7 @@
 
 use crate::frame::{self, Frames};
 use crate::transport::Stream;
-use crate::{Error, Result};
+use crate::{Endpoint, Error, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::future::poll_fn;
@@ -11,9 +11,13 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::task::{Context, Poll, ready};
+use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 
 const FIRST_BUFFER: usize = 16 << 10;
+
+/// Failure timeouts for which a server keeps a silent connection.
+const IDLE: u32 = 60;
 
 /// What the connections of an endpoint have sent.
 #[derive(Debug, Default)]
@@ -77,6 +81,25 @@ impl Connection {
     pub async fn receive<M: DeserializeOwned>(&mut self) -> Result<(M, &[u8])> {
         poll_fn(|context| self.poll_frame(context)).await?;
         self.take()
+    }
+
+    /// A server's wait for the next request. An idle connection gives up its place in the end.
+    pub async fn request<M: DeserializeOwned>(&mut self, failure_timeout: Duration) -> Result<M> {
+        Ok(Error::unless_late(IDLE * failure_timeout, self.receive()).await?.0)
+    }
+
+    /// Its reply.
+    pub async fn reply(
+        &mut self,
+        reply: &(impl Serialize + Sync),
+        failure_timeout: Duration,
+    ) -> Result<()> {
+        Error::unless_late(IDLE * failure_timeout, self.send(reply, &[])).await
+    }
+
+    /// Counts what is sent from now on as this endpoint's.
+    pub fn count_with(&mut self, endpoint: &Endpoint) {
+        self.traffic.clone_from(&endpoint.traffic);
     }
 
     /// Ready when nothing is left to write.

@@ -5,7 +5,7 @@
 //! a background thread runs them only when no such *visitor* has come for a moment.
 
 use crate::{Error, Result, lock};
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle, Thread};
 use std::time::{Duration, Instant};
@@ -15,6 +15,9 @@ use tokio::sync::Notify;
 /// Tasks may go unattended for twice this after the last visitor has left.
 const NAP: Duration = Duration::from_millis(1);
 
+/// Microseconds for which tasks may wait between visits, or for visitors that never wait themselves.
+const MOMENT: u64 = 50;
+
 /// How long an answer is polled for, and how many are not after one has taken longer.
 const POLLING: Duration = Duration::from_micros(50);
 const RESTS: usize = 32;
@@ -23,6 +26,7 @@ const RESTS: usize = 32;
 pub struct Driver {
     shared: Arc<Shared>,
     background: Thread,
+    is_attentive: bool,
     joined: Mutex<Option<JoinHandle<()>>>,
 }
 
@@ -38,6 +42,10 @@ struct Shared {
     /// Threads that wait and cannot run the runtime, because they are inside one.
     dependants: AtomicUsize,
     rests: AtomicUsize,
+    born: Instant,
+    /// Microseconds from then until a visitor last left, and last gave the tasks a turn.
+    left_at: AtomicU64,
+    attended_at: AtomicU64,
 }
 
 impl Driver {
@@ -55,11 +63,22 @@ impl Driver {
             departures: 0.into(),
             dependants: 0.into(),
             rests: 0.into(),
+            born: Instant::now(),
+            left_at: 0.into(),
+            attended_at: 0.into(),
         });
         let own = shared.clone();
         let joined = thread::Builder::new().name(name.into()).spawn(move || own.attend());
         let joined = joined.map_err(failed)?;
-        Ok(Self { shared, background: joined.thread().clone(), joined: Mutex::new(Some(joined)) })
+        Ok(Self { shared, is_attentive: false, background: joined.thread().clone(), joined: Mutex::new(Some(joined)) })
+    }
+
+    /// For a node that others wait for: unless visitors come back to back, the background thread
+    /// takes over as soon as each has left.
+    #[must_use]
+    pub fn attentive(mut self) -> Self {
+        self.is_attentive = true;
+        self
     }
 
     /// Runs `work` to its end. Any thread may call this but one that is in a task of this runtime.
@@ -77,9 +96,11 @@ impl Driver {
         if shared.is_in_background.load(SeqCst) && shared.dependants.load(SeqCst) == 0 {
             shared.step_aside.notify_one();
         }
-        let outcome = shared.runtime().block_on(work);
+        let is_sporadic = shared.since(&shared.left_at) > MOMENT;
+        let outcome = shared.runtime().block_on(shared.visit(work));
+        shared.left_at.store(shared.clock(), SeqCst);
         shared.departures.fetch_add(1, SeqCst);
-        if shared.dependants.load(SeqCst) > 0 {
+        if shared.dependants.load(SeqCst) > 0 || is_sporadic && self.is_attentive {
             self.rouse();
         }
         outcome
@@ -138,6 +159,32 @@ impl Drop for Driver {
 impl Shared {
     fn runtime(&self) -> &Runtime {
         self.runtime.as_ref().expect("it is taken only on drop")
+    }
+
+    fn clock(&self) -> u64 {
+        self.born.elapsed().as_micros() as u64
+    }
+
+    fn since(&self, moment: &AtomicU64) -> u64 {
+        self.clock().saturating_sub(moment.load(SeqCst))
+    }
+
+    async fn visit<T>(&self, work: impl Future<Output = T>) -> T {
+        let (mut work, mut polls) = (std::pin::pin!(work), 0);
+        let counted = std::future::poll_fn(|context| {
+            polls += 1;
+            work.as_mut().poll(context)
+        });
+        let outcome = counted.await;
+        if polls > 1 {
+            self.attended_at.store(self.clock(), SeqCst);
+        } else if self.since(&self.attended_at) > MOMENT {
+            // One turn finds the sockets that are ready, and the next runs their tasks.
+            tokio::task::yield_now().await;
+            tokio::task::yield_now().await;
+            self.attended_at.store(self.clock(), SeqCst);
+        }
+        outcome
     }
 
     fn attend(&self) {

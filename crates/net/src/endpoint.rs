@@ -7,12 +7,13 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::task::JoinSet;
 
 /// A stranger can make a node hold no more than this.
 const LONGEST_GREETING: usize = 1024;
 
 /// More wait in the kernel's queue.
-const MOST_CONNECTIONS: usize = 256;
+const MOST_CONNECTIONS: usize = 512;
 
 /// After a failed accept, such as for lack of descriptors.
 const PAUSE: Duration = Duration::from_millis(10);
@@ -35,7 +36,7 @@ pub struct Endpoint {
     tls: Option<Tls>,
     greeting: Arc<Greeting>,
     patience: Duration,
-    traffic: Arc<Traffic>,
+    pub(crate) traffic: Arc<Traffic>,
 }
 
 /// A bound address.
@@ -125,12 +126,26 @@ impl Endpoint {
         }
     }
 
+    /// Under TLS 1.3 a client learns that it was not admitted only when it first reads.
+    fn explain(&self, cause: Error) -> Error {
+        match (&self.tls, cause) {
+            (Some(_), Error::Io { cause, .. }) if cause.contains("alert") => Error::Refused(
+                format!("the other side has refused this side's certificate: {cause}"),
+            ),
+            (None, cause @ (Error::Closed | Error::Io { .. })) => {
+                Error::io("greet the other side, which may have stopped or may require TLS", cause)
+            }
+            (_, cause) => cause,
+        }
+    }
+
     /// Both sides speak first, so that both learn the cause of a refusal.
     async fn greet(&self, stream: Stream) -> Result<Connection> {
         let mut connection = Connection::new(stream, LONGEST_GREETING, self.traffic.clone());
         let sent = connection.send(&*self.greeting, &[]).await;
         // A TLS alert that is waiting to be read says more than the write that it broke.
-        let (theirs, ours): (Greeting, _) = (connection.receive().await?.0, &self.greeting);
+        let heard = connection.receive().await.map_err(|cause| self.explain(cause));
+        let (theirs, ours): (Greeting, _) = (heard?.0, &self.greeting);
         sent?;
         connection.limit = MAX_FRAME;
         Err(Error::Refused(if theirs.service != ours.service {
@@ -146,6 +161,18 @@ impl Endpoint {
 }
 
 impl Listener {
+    /// Runs a task for each connection. They end when this does.
+    pub async fn serve<F: Future<Output = ()> + Send + 'static>(
+        self,
+        converse: impl Fn(Incoming) -> F,
+    ) {
+        let mut connections = JoinSet::new();
+        loop {
+            connections.spawn(converse(self.accept().await));
+            while connections.try_join_next().is_some() {}
+        }
+    }
+
     /// Waits for the next connection, and first for room for it.
     pub async fn accept(&self) -> Incoming {
         let _place = self.places.clone().acquire_owned().await.expect("it is never closed");

@@ -15,6 +15,7 @@ mod endpoint;
 mod error;
 mod etcd;
 mod frame;
+mod pool;
 pub mod settings;
 #[cfg(feature = "sim")]
 pub mod sim;
@@ -30,6 +31,7 @@ pub use endpoint::{Endpoint, Greeting, Incoming, Listener};
 pub use error::{Error, Result};
 pub use etcd::Etcd;
 pub use frame::{Frames, MAX_FRAME};
+pub use pool::{Pool, Unanswered};
 pub use tls::{Tls, TlsFiles};
 pub use transport::{Tcp, Transport};
 

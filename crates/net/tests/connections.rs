@@ -96,11 +96,12 @@ async fn only_the_clusters_own_certificates_are_admitted() {
 
     let stranger = TlsFiles { ca: ours.ca.clone(), ..theirs.clone() };
     let (admitted, connected) = meet(&server, &endpoint(greeting(), Some(&stranger))).await;
-    assert!(refusal(admitted).contains("invalid peer certificate") && connected.is_err());
+    assert!(refusal(admitted).contains("invalid peer certificate"));
+    assert!(refusal(connected).contains("this side's certificate"));
     let (admitted, connected) = meet(&server, &endpoint(greeting(), Some(&theirs))).await;
     assert!(refusal(connected).contains("invalid peer certificate") && admitted.is_err());
     let (admitted, connected) = meet(&server, &endpoint(greeting(), None)).await;
-    assert!(refusal(admitted).contains("TLS") && connected.is_err());
+    assert!(refusal(admitted).contains("TLS") && refusal(connected).contains("TLS"));
 
     let misnamed = endpoint(greeting(), Some(&identity(directory.path(), "elsewhere.example")));
     assert!(refusal(meet(&misnamed, &misnamed).await.1).contains("not valid for name"));

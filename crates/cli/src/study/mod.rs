@@ -11,13 +11,15 @@ mod bare;
 mod compare;
 mod conduct;
 mod driver;
+mod dspm;
 mod engines;
 mod file;
 mod loc;
 mod measures;
 mod mirror;
 mod settings;
-mod stopwatch;
+
+pub use dspm::{PEER, serve_as_peer};
 
 use crate::Result;
 use crate::output::Format;
@@ -35,7 +37,7 @@ const MOST_REPETITIONS: u32 = 1000;
 pub struct Args {
     #[command(subcommand)]
     command: Option<Command>,
-    /// `engines` for the six-engine paper, `loc` for Loose-Ordering Consistency, `mirror` for Mojim, or a TOML file of your own
+    /// `engines` for the six-engine paper, `loc` for Loose-Ordering Consistency, `mirror` for Mojim, `dspm` for Hotpot, or a TOML file of your own
     #[arg(required = true)]
     study: Option<String>,
     /// Where the results and the report go; cells that are already there are kept
@@ -88,6 +90,7 @@ pub fn run(args: &Args, known: &[EngineSpec]) -> Result<()> {
         "engines" => conduct(&engines::study(args, known)?, args, driver()),
         "loc" => conduct(&loc::study(args, known)?, args, loc::Instruments::new(args, known)),
         "mirror" => conduct(&mirror::study(args), args, mirror::Bench::new(args)),
+        "dspm" => conduct(&dspm::study(args), args, dspm::Bench::new(args)),
         path => conduct(&file::study(Path::new(path), args, known)?, args, driver()),
     }
 }

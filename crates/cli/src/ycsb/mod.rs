@@ -3,11 +3,13 @@
 mod args;
 mod names;
 mod plan;
+mod preset;
 mod properties;
-mod report;
+pub mod report;
 mod store;
 
 pub use args::{Command, respell};
+pub use preset::Preset;
 pub use store::Records;
 
 use crate::{Error, Result, interrupt, output};

@@ -52,7 +52,10 @@ impl Machine {
             follow.position.is_some_and(|its| its.run == head.run && its.number > head.number);
         if self.lead.is_none() && (!self.is_current_mirror() || self.is_being_copied() || is_ahead)
         {
-            return Err(Error::refused(format_args!("{} is not up to date itself", self.me.name)));
+            return Err(Error::refused(format_args!(
+                "{} is not ready to feed others yet",
+                self.me.name
+            )));
         }
         self.cut();
         let (mut copy, mut allowance) = (None, Duration::ZERO);

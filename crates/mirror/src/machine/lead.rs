@@ -3,6 +3,7 @@
 use super::Machine;
 use super::tail::Tail;
 use crate::replica::Holding;
+use crate::roles::Roles;
 use crate::{Config, Mode, Position, point};
 use nvstore_emulator::{Change, Error, Result};
 use std::sync::atomic::Ordering::SeqCst;
@@ -188,9 +189,29 @@ impl Machine {
         is_waiting && self.since(lead.mirror_progress) > self.config.patience
     }
 
-    /// Ends a sync point, for a commit to wait for.
-    pub fn ticket(&mut self, run: u64) -> Ticket {
-        self.cut();
+    /// Whether a commit would be confirmed without waiting for a node to come.
+    pub(super) fn is_confirming(&self) -> bool {
+        let has_all_it_needs = |roles: &Roles| match &roles.mirror {
+            _ if roles.mode == Mode::Async => true,
+            Some(_) => self.mirror_feed().is_some_and(|feed| feed.acked.is_some()),
+            None => self.config.alone,
+        };
+        self.run().is_some_and(|run| self.admit(run).is_ok())
+            && self.roles().is_some_and(has_all_it_needs)
+    }
+
+    /// Ends a sync point, for a commit to wait for. One that has changed nothing gets a point too, or
+    /// a deposed primary could vouch for what it had read.
+    pub fn commit(&mut self, run: u64) -> Ticket {
+        match self.lead.as_ref().filter(|lead| lead.run == run) {
+            Some(lead) if lead.pending.is_empty() => self.publish(&[]),
+            _ => self.cut(),
+        }
+        self.ticket(run)
+    }
+
+    /// For the last point so far.
+    pub fn ticket(&self, run: u64) -> Ticket {
         Ticket { run, number: self.head().number, issued: self.now }
     }
 

@@ -52,8 +52,6 @@ pub struct Machine {
     upstream_heard: Duration,
     /// For each other node, when it was last asked and what it said.
     answers: BTreeMap<Address, (Duration, Member)>,
-    /// When a stranger was first found at the mirror's address.
-    mirror_replaced: Option<Duration>,
     /// Whether a store or region is open on the files, so that they must not be changed here.
     pub is_lent: bool,
     /// Whether only that keeps this node from asking to be fed.
@@ -82,7 +80,6 @@ impl Machine {
             upstream: None,
             upstream_heard: Duration::ZERO,
             answers: BTreeMap::new(),
-            mirror_replaced: None,
             is_lent: false,
             awaits_files: false,
             skips_flushes: Arc::default(),

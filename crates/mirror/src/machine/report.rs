@@ -75,7 +75,9 @@ impl Machine {
                 Some(None) => {
                     format!("{name} is primary, and is bringing {} up to date", mirror.name)
                 }
-                None => format!("{name} is primary, and cannot reach its mirror {mirror}"),
+                None => format!(
+                    "{name} is primary, and cannot reach its mirror {mirror}; if that has lost its data or is gone for good, promote {name}"
+                ),
             },
             (None, _, Some(source)) => {
                 let (source, primary) = (&source.name, &roles.primary);
@@ -120,9 +122,7 @@ impl Machine {
             mode: roles.map_or(self.config.mode, |roles| roles.mode),
             primary: roles.map(|roles| roles.primary.address.clone()),
             position: self.lead.as_ref().map(|_| self.head()).or(self.replica.position()),
-            is_ready: self
-                .run()
-                .map_or(self.phase() == Some(Phase::Streaming), |run| self.admit(run).is_ok()),
+            is_ready: self.is_confirming() || self.phase() == Some(Phase::Streaming),
             state: self.describe(),
             followers: self.feeds.values().map(follower).collect(),
             streamed_bytes: self.streamed_bytes,

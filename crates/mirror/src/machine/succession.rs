@@ -19,10 +19,6 @@ impl Machine {
     /// Takes another node's answer to a question that was sent at `asked`.
     pub fn hear_answer(&mut self, from: &Address, asked: Duration, card: Card) -> Result<()> {
         self.learn(card.roles)?;
-        let mirror = self.roles().and_then(|roles| roles.mirror.as_ref());
-        if mirror.is_some_and(|mirror| mirror.address == *from && mirror.id != card.member.id) {
-            self.mirror_replaced.get_or_insert(self.now);
-        }
         self.answers.insert(from.clone(), (asked, card.member));
         Ok(())
     }
@@ -34,7 +30,7 @@ impl Machine {
             Some(own) if own.store != new.store => {
                 return Err(Error::refused("the two sides hold different stores, founded apart"));
             }
-            Some(own) if own.epoch.term == new.epoch.term && own.primary != new.primary => {
+            Some(own) if own.epoch.term == new.epoch.term && own.primary.id != new.primary.id => {
                 return Err(Error::refused(format_args!(
                     "{} and {} were both promoted; force the one whose writes are to stay",
                     own.primary.name, new.primary.name
@@ -47,7 +43,7 @@ impl Machine {
         let event = new.to_string();
         self.replica.promise(new)?;
         self.note(event);
-        (self.mirror_replaced, self.upstream_heard) = (None, self.now);
+        self.upstream_heard = self.now;
         if is_new_term
             || self
                 .upstream
@@ -105,7 +101,11 @@ impl Machine {
             return is_founder.then(|| self.first_roles(second.map(|(_, member)| member.clone())));
         };
         let lead = self.lead.as_ref().filter(|lead| !lead.is_closing)?;
-        if roles.mirror.is_none() {
+        let mirror = self.mirror_feed().map(|feed| &feed.follower).or(roles.mirror.as_ref());
+        if roles.primary != self.me || mirror != roles.mirror.as_ref() {
+            // One of the two has a new name or address.
+            return Some(Roles { primary: self.me.clone(), ..roles.with_mirror(mirror.cloned()) });
+        } else if mirror.is_none() {
             let lags = self
                 .feeds
                 .values()
@@ -113,12 +113,9 @@ impl Machine {
             let (_, nearest) = lags.filter(|(lag, _)| *lag <= NEAR).min_by_key(|(lag, _)| *lag)?;
             return Some(roles.with_mirror(Some(nearest.follower.clone())));
         }
-        // With no coordinator, a silent mirror may have been promoted. One that has lost its
-        // directory has not, or another node would know.
+        // With no coordinator, a silent mirror may have been promoted, or be promoted later.
         let is_lost = self.has_coordinator && self.since(lead.mirror_progress) > 2 * self.timeout();
-        let is_replaced =
-            self.mirror_replaced.is_some_and(|found| self.silent_since(found).is_empty());
-        (is_lost || is_replaced).then(|| roles.with_mirror(None))
+        is_lost.then(|| roles.with_mirror(None))
     }
 
     fn first_roles(&self, mirror: Option<Member>) -> Roles {
@@ -152,7 +149,9 @@ impl Machine {
         }
         match self.replica.holding {
             Holding::Nothing => {
-                return Err(Error::refused(format_args!("{name} has no whole copy")));
+                return Err(Error::refused(format_args!(
+                    "{name} has no whole copy; if no node has, rename the cluster to start anew"
+                )));
             }
             Holding::Unflushed => {
                 unless_forced(

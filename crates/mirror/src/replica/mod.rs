@@ -57,6 +57,11 @@ impl Replica {
         }
         let (home, area) = (home.clone(), Area::new(home.scoped(DATA)));
         let roles = home.exists(ROLES)?.then(|| read_roles(&home)).transpose()?;
+        if roles.is_none() && holding != Holding::Nothing {
+            let cause = "the node's log tells of data that its directory lacks; restore the \
+                         directory, or empty log_dir too for it to join as a new node";
+            return Err(Error::Invalid(cause.into()));
+        }
         let mut replica = Self {
             holding,
             roles,

@@ -1,8 +1,10 @@
 //! Cuts a replica's power at every fence.
 
 use super::*;
+use crate::roles::Member;
 use nvstore_emulator::sim::{Image, Sim};
 use nvstore_emulator::{Access, Medium};
+use nvstore_net::Address;
 
 const LOG_SIZE: u64 = 4096;
 
@@ -28,6 +30,9 @@ fn data(sim: &Sim) -> Image {
 /// Takes copies in place and staged, and points that grow, cut, rename and wrap the log. Tells
 /// `acknowledge` of each position as it becomes durable, and `applied` once the files have it.
 fn follow(replica: &mut Replica, mut acknowledge: impl FnMut(), mut applied: impl FnMut()) {
+    let primary = Member { name: "a".into(), address: Address::loopback(1), id: 1 };
+    let (epoch, mode) = Default::default();
+    replica.promise(Roles { store: 1, epoch, mode, primary, mirror: None }).unwrap();
     let mut number = 0;
     for (name, fill) in [("first", 100), ("second", 200)] {
         replica.begin_copy(&[(name.into(), 700)]).unwrap();

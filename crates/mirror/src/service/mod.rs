@@ -96,7 +96,8 @@ impl Service {
 
         let mut tasks = JoinSet::new();
         tasks.spawn(shared.clone().keep_time());
-        tasks.spawn(shared.clone().serve(listener));
+        let server = shared.clone();
+        tasks.spawn(listener.serve(move |incoming| server.clone().serve(incoming)));
         tasks.spawn(shared.clone().follow());
         tasks.spawn(shared.clone().coordinate());
         tasks.spawn(shared.clone().hold_lease());
@@ -120,7 +121,7 @@ impl Service {
     pub fn confirmed(&self) -> impl Future<Output = nvstore::Result<()>> + use<> {
         let (shared, mut machine) = (self.shared.clone(), self.shared.machine());
         let run = machine.run().unwrap_or_default();
-        let ticket = machine.ticket(run);
+        let ticket = machine.commit(run);
         async move { shared.outcome(ticket).await }
     }
 

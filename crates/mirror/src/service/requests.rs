@@ -2,43 +2,30 @@
 
 use super::Shared;
 use crate::message::{Reply, Request, Write};
-use crate::{MAX_SYNC, Result};
+use crate::{Error, MAX_SYNC, Result};
 use nvstore::{Db, Error as StoreError};
-use nvstore_net::{Error as NetError, Incoming, Listener};
+use nvstore_net::{Error as NetError, Incoming};
 use std::convert::Infallible;
 use std::sync::Arc;
-use tokio::task::JoinSet;
-
-/// A connection that is idle for this many failure timeouts gives up its place.
-const IDLE: u32 = 60;
 
 impl Shared {
-    pub(super) async fn serve(self: Arc<Self>, listener: Listener) {
-        let mut connections = JoinSet::new();
-        loop {
-            let (shared, mut incoming) = (self.clone(), listener.accept().await);
-            while connections.try_join_next().is_some() {}
-            connections.spawn(async move {
-                let outcome = shared.converse(&mut incoming).await;
-                if let Err(crate::Error::Store(_) | crate::Error::Network(NetError::Refused(_))) =
-                    outcome
-                {
-                    let party = format!("a connection from {}", incoming.from.ip());
-                    shared.machine().note_outcome(&party, &outcome);
-                }
-            });
+    pub(super) async fn serve(self: Arc<Self>, mut incoming: Incoming) {
+        let outcome = self.converse(&mut incoming).await;
+        if let Err(Error::Store(_) | Error::Network(NetError::Refused(_))) = outcome {
+            let party = format!("a connection from {}", incoming.from.ip());
+            self.machine().note_outcome(&party, &outcome);
         }
     }
 
     async fn converse(self: &Arc<Self>, incoming: &mut Incoming) -> Result<Infallible> {
         let mut connection = self.endpoint.admit(incoming).await?;
-        let idle = IDLE * self.config.failure_timeout;
+        let timeout = self.config.failure_timeout;
         loop {
-            let reply = match NetError::unless_late(idle, connection.receive()).await?.0 {
+            let reply = match connection.request(timeout).await? {
                 Request::Follow(follow) => return self.feed(&mut connection, follow).await,
                 request => self.answer(request).await.unwrap_or_else(Reply::of_error),
             };
-            NetError::unless_late(idle, connection.send(&reply, &[])).await?;
+            connection.reply(&reply, timeout).await?;
         }
     }
 

@@ -39,6 +39,12 @@ impl Sink for Outlet {
         }
     }
 
+    fn exclusively(&self, resize: &mut dyn FnMut() -> Result<()>) -> Result<()> {
+        let shared = self.shared.upgrade();
+        let _no_file_is_being_flushed = shared.as_ref().map(|shared| shared.machine());
+        resize()
+    }
+
     fn admit(&self) -> Result<()> {
         self.shared()?.machine().admit(self.run)
     }
@@ -46,7 +52,7 @@ impl Sink for Outlet {
     fn commit(&self) -> Result<()> {
         let shared =
             self.shared().map_err(|cause| nvstore::Error::Unconfirmed(cause.to_string()))?;
-        shared.wait(|machine| Ok(machine.ticket(self.run)))
+        shared.wait(|machine| Ok(machine.commit(self.run)))
     }
 
     fn replaces_flushes(&self) -> bool {

@@ -68,7 +68,8 @@ impl Shared {
         *tenant = opened.ok();
     }
 
-    fn evict_if_outdated(&self, tenant: &mut Option<Tenant>) {
+    /// `false` means that it is outdated, and cannot be ended yet.
+    fn evict_if_outdated(&self, tenant: &mut Option<Tenant>) -> bool {
         let cause = {
             let machine = self.machine();
             match tenant {
@@ -78,10 +79,11 @@ impl Shared {
                 Some(tenant) if tenant.is_outdated(&machine) => {
                     format!("this handle has ended: {}", machine.describe())
                 }
-                _ => return,
+                _ => return true,
             }
         };
         self.evict(tenant, &Error::Unavailable(cause));
+        tenant.is_none()
     }
 
     fn evict(&self, tenant: &mut Option<Tenant>, cause: &Error) {
@@ -185,13 +187,12 @@ impl Shared {
             }
             drop(tenant);
             let mut tenant = self.tenant.write().unwrap_or_else(PoisonError::into_inner);
-            self.evict_if_outdated(&mut tenant);
-            if tenant.is_none() && self.open_view(&mut tenant)? {
-                return Ok(RwLockWriteGuard::downgrade(tenant));
-            } else if tenant.as_ref().is_some_and(|tenant| tenant.is_outdated(&self.machine())) {
+            if !self.evict_if_outdated(&mut tenant) {
                 return Err(Error::Unavailable(
                     "an earlier snapshot or call still has the files".into(),
                 ));
+            } else if tenant.is_some() || self.open_view(&mut tenant)? {
+                return Ok(RwLockWriteGuard::downgrade(tenant));
             }
             drop(tenant);
             self.wait_until_readable(*start.get_or_insert_with(Instant::now))?;

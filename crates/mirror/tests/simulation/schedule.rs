@@ -6,8 +6,8 @@ use nvstore::{EngineKind, Error, Options};
 use nvstore_emulator::sim::{Fault, Image, Sim};
 use nvstore_emulator::{Access, Medium};
 use nvstore_mirror::{Config, Content, Mode, NodeConfig, Role, Service, Status, Surroundings};
-use nvstore_net::Endpoint;
-use nvstore_net::sim::{Registry, Simulated, turmoil};
+use nvstore_net::sim::{Outcome, STEP, Stage};
+use nvstore_net::{Coordinator, Endpoint};
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
@@ -17,14 +17,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 const NAMES: [&str; 4] = ["a", "b", "c", "d"];
-const STEP: Duration = Duration::from_millis(10);
 const TIMEOUT: Duration = Duration::from_millis(200);
-
-type Outcome<T = ()> = turmoil::Result<T>;
 
 struct World {
     config: Config,
-    registry: Option<Registry>,
     is_region: bool,
     is_verbose: bool,
     is_writing: Cell<bool>,
@@ -41,7 +37,7 @@ struct Host {
 
 pub struct Schedule {
     world: Rc<World>,
-    network: turmoil::Sim<'static>,
+    stage: Stage,
     random: Xoshiro256PlusPlus,
     medium: Medium,
     /// Once a directory has been lost, the node that then had every commit.
@@ -76,33 +72,27 @@ impl Schedule {
             order: Cell::new(None),
         };
         let hosts = names.iter().map(host).collect();
-        let registry = random.random_ratio(3, 4).then(Registry::default);
         let (is_writing, history) = (Cell::new(true), RefCell::default());
-        let world =
-            Rc::new(World { config, registry, is_region, is_verbose, is_writing, history, hosts });
+        let world = Rc::new(World { config, is_region, is_verbose, is_writing, history, hosts });
 
-        let mut network = turmoil::Builder::new()
-            .rng_seed(seed)
-            .tick_duration(STEP)
-            .simulation_duration(Duration::MAX)
-            .max_message_latency(STEP * random.random_range(1..8))
-            .tcp_capacity(4096)
-            .enable_random_order()
-            .build();
+        let mut stage =
+            Stage::new(seed, STEP * random.random_range(1..8), random.random_ratio(3, 4));
         for (index, &name) in names.iter().enumerate() {
             let world = world.clone();
-            network.host(name, move || world.clone().live(index));
+            stage.host(name, world.config.greeting(), TIMEOUT, move |endpoint, coordinator| {
+                world.clone().live(index, endpoint, coordinator)
+            });
         }
-        Self { world, network, random, medium, heir: None }
+        Self { world, stage, random, medium, heir: None }
     }
 
     /// Returns how many commits were confirmed, reads made, primaries changed and changes forced.
     pub fn run(mut self) -> Outcome<[u64; 4]> {
-        self.pass(25)?;
+        self.stage.pass(25)?;
         for _ in 0..self.random.random_range(6..24) {
             self.disturb();
             let steps = 1 << self.random.random_range(0..8);
-            self.pass(steps)?;
+            self.stage.pass(steps)?;
         }
         let forced = self.heal()?;
         let world = &self.world;
@@ -123,10 +113,6 @@ impl Schedule {
             return Err("a deposed primary confirmed a commit".into());
         }
         Ok([history.confirmed.len() as u64, history.reads, u64::from(history.term) - 1, forced])
-    }
-
-    fn pass(&mut self, steps: u32) -> Outcome {
-        (0..steps).try_for_each(|_| self.network.step().map(drop))
     }
 
     fn statuses(&self) -> Vec<Option<Status>> {
@@ -153,19 +139,10 @@ impl Schedule {
             0 | 1 => self.crash(one, false),
             2 => {
                 self.crash(one, false);
-                self.network.bounce(name);
+                self.stage.start(one);
             }
             3 => self.wipe(one),
-            4 => self.network.partition(name, other_name),
-            5 => self.network.partition_oneway(name, other_name),
-            6 => self.network.hold(name, other_name),
-            7 | 8 => {
-                NAMES[..count]
-                    .iter()
-                    .filter(|&&other| other != name)
-                    .for_each(|&other| self.network.hold(name, other));
-                self.world.registry.iter().for_each(|registry| registry.cut_off(name, true));
-            }
+            4..9 => self.stage.disrupt(one, other, self.random.random()),
             9 => self.world.hosts[anyone].order.set(Some(false)),
             10 => {
                 let disk = self.world.hosts[one].disk.borrow();
@@ -179,7 +156,7 @@ impl Schedule {
     fn crash(&mut self, index: usize, loses_all: bool) {
         let host = &self.world.hosts[index];
         let image = if loses_all { Image::new() } else { host.disk.borrow().image() };
-        self.network.crash(NAMES[index]);
+        self.stage.crash(index);
         host.disk.replace(disk(self.medium, image, &mut self.random));
     }
 
@@ -196,36 +173,26 @@ impl Schedule {
         if let ([Some(primary), Some(mirror)], None) = (pair, self.heir) {
             self.heir = Some(if index == primary { mirror } else { primary });
             self.crash(index, true);
-            self.network.bounce(NAMES[index]);
+            self.stage.start(index);
         }
     }
 
     fn mend(&mut self) {
-        let names = &NAMES[..self.world.hosts.len()];
-        for (index, &name) in names.iter().enumerate() {
-            self.world.hosts[index].disk.borrow().inject(None);
-            self.world.registry.iter().for_each(|registry| registry.cut_off(name, false));
-            for &other in &names[..index] {
-                self.network.release(name, other);
-                self.network.repair(name, other);
-            }
-            if !self.network.is_host_running(name) {
-                self.network.bounce(name);
-            }
-        }
+        self.world.hosts.iter().for_each(|host| host.disk.borrow().inject(None));
+        self.stage.mend();
     }
 
     /// Ends the faults, and waits for commits to resume and all nodes to agree. Returns how often
     /// the operator had to use force.
     fn heal(&mut self) -> Outcome<u64> {
         self.mend();
-        self.pass(5)?;
+        self.stage.pass(5)?;
         let (before, mut forced) = (self.world.history.borrow().confirmed.len(), 0);
         // A lost directory or an unflushed one can leave no node that is known to have every commit.
         let needs_operator = self.heir.is_some() || self.world.config.mode == Mode::Sync;
         for round in 1..=120 {
             self.mend();
-            self.pass(10)?;
+            self.stage.pass(10)?;
             let all = Vec::from_iter(self.statuses().into_iter().flatten());
             let is_writing = self.world.history.borrow().confirmed.len() < before + 5;
             let agrees = |status: &Status| status.is_ready && status.position == all[0].position;
@@ -263,20 +230,20 @@ fn disk(medium: Medium, image: Image, random: &mut Xoshiro256PlusPlus) -> Sim {
 impl World {
     fn log(&self, event: std::fmt::Arguments) {
         if self.is_verbose {
-            println!("{:?} {event}", turmoil::sim_elapsed().unwrap_or_default());
+            println!("{event}");
         }
     }
 
     /// One life of a node's process. It ends by itself if its disk fails.
-    async fn live(self: Rc<Self>, index: usize) -> Outcome {
+    async fn live(
+        self: Rc<Self>,
+        index: usize,
+        endpoint: Endpoint,
+        coordinator: Option<Arc<dyn Coordinator>>,
+    ) -> Outcome {
         let (host, name) = (&self.hosts[index], NAMES[index]);
         let home = host.disk.borrow().storage(Access::ReadWrite);
-        let surroundings = Surroundings {
-            endpoint: Endpoint::new(Arc::new(Simulated), None, self.config.greeting(), TIMEOUT),
-            coordinator: self.registry.as_ref().map(|registry| registry.caller(name, 4 * STEP)),
-            log_home: home.clone(),
-            home: home.clone(),
-        };
+        let surroundings = Surroundings { endpoint, coordinator, log_home: home.clone(), home };
         let Ok(service) = Service::start(&self.config, name, surroundings).await.map(Rc::new)
         else {
             return Ok(());
@@ -312,7 +279,7 @@ impl World {
         }) {
             Ok(commit) => commit,
             Err(error @ Error::Corrupt(_)) => return Err(error.into()),
-            Err(error) => return Ok(self.log(format_args!("refused: {error}"))),
+            Err(_) => return Ok(()),
         };
         let (world, confirmed) = (self.clone(), service.confirmed());
         tokio::task::spawn_local(async move {

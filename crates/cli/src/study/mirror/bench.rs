@@ -4,9 +4,9 @@ use super::{Cluster, recovery, redis};
 use crate::progress::Progress;
 use crate::scratch::Scratch;
 use crate::study::conduct::Instrument;
-use crate::study::stopwatch::Stopwatch;
+use crate::stopwatch::Stopwatch;
 use crate::study::{Args, bare};
-use crate::ycsb::Records;
+use crate::ycsb::{Preset, Records};
 use crate::{Error, Result};
 use nvstore::{Db, Medium, Table};
 use nvstore_emulator::{Access, Storage};
@@ -87,9 +87,11 @@ impl Bench {
         cluster.verify().map(|()| timed.fields())
     }
 
-    fn ycsb(&self, scheme: &str, workload: &str, size: [u64; 3], seed: u64) -> Result<Fields> {
+    pub fn ycsb(&self, scheme: &str, preset: &Preset) -> Result<Fields> {
         let play = |db: &Db| {
-            Ok(Stopwatch::ycsb(workload, size, seed, &Records(Table::clone(db)))?.fields())
+            let records = Records(Table::clone(db));
+            let tally = preset.load(&records).and_then(|()| preset.run(&records))?;
+            Ok(fields(json!({"ops_per_sec": tally.ops as f64 / tally.elapsed.as_secs_f64()})))
         };
         if scheme == "unreplicated" {
             return play(&Db::open(self.memory().folder()?.path())?);
@@ -138,6 +140,11 @@ impl Bench {
     }
 }
 
+pub fn preset(cell: &Cell, threads: u32) -> Preset {
+    let [records, ops] = ["records", "ops"].map(|key| cell.count(key).unwrap_or(1));
+    Preset { workload: cell.text("workload").into(), records, ops, threads, seed: cell.seed() }
+}
+
 /// The record, offset and bytes of an update.
 pub fn drawn(random: u64) -> (u64, usize, [u8; FIELD]) {
     (random % RECORDS, (random >> 32) as usize % 10 * FIELD, [(random >> 56) as u8; FIELD])
@@ -168,13 +175,8 @@ impl Instrument for Bench {
             (cell.text("scheme"), Duration::from_millis(cell.count("millis").unwrap_or(0)));
         let count = |key| cell.count(key).unwrap_or(1);
         let measured = match &*cell.experiment {
-            "ycsb" => self.ycsb(
-                scheme,
-                cell.text("workload"),
-                [count("records"), count("ops"), 1],
-                cell.seed(),
-            ),
-            "commit" => self.commit(duration),
+            "ycsb" => self.ycsb(scheme, &preset(cell, 1)),
+ "commit" => self.commit(duration),
             "redis" if cell.text("system") == "nvstore" => self.updates(count("clients"), duration),
             "redis" => match lacks(redis::PROGRAM) {
                 Some(skipped) => return Ok(skipped),

@@ -6,8 +6,9 @@ mod cluster;
 mod recovery;
 mod redis;
 
-pub use bench::Bench;
-pub use cluster::Cluster;
+pub use bench::{Bench, preset};
+
+use cluster::Cluster;
 
 use super::Args;
 use cluster::SCHEMES;

@@ -42,7 +42,10 @@ pub fn measure(bench: &Bench, case: &str, bytes: u64) -> Result<Outcome> {
     let survivor = 1 - lost;
     cluster.nodes[lost] = None;
     match case {
-        NEW_NODE => std::fs::remove_dir_all(&cluster.config.nodes[1].dir).map_err(Error::failed)?,
+        NEW_NODE => {
+            std::fs::remove_dir_all(&cluster.config.nodes[1].dir).map_err(Error::failed)?;
+            cluster.node(0).promote(true)?;
+        }
         "mirror back" | "primary back" => {
             wait_for("the link to end", || cluster.node(survivor).status().followers.is_empty())?;
             miss(&cluster, survivor, survivor == 0)?;
@@ -61,7 +64,6 @@ pub fn measure(bench: &Bench, case: &str, bytes: u64) -> Result<Outcome> {
             peak = peak.max(private_bytes());
             cluster.node(lost).status().is_ready
         })?;
-        cluster.settle()?;
     }
     let took = start.elapsed();
     cluster.verify()?;

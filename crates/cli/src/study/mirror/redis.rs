@@ -3,7 +3,7 @@
 use super::bench::{RECORDS, VALUE, drawn};
 use super::cluster::wait_for;
 use crate::scratch::Scratch;
-use crate::study::stopwatch::Stopwatch;
+use crate::stopwatch::Stopwatch;
 use crate::{Error, Result};
 use nvstore_net::testing::{Server, free_address};
 use nvstore_study::Fields;

@@ -1,11 +1,9 @@
 //! Times calls that take microseconds or more, on one thread or several.
 
-use crate::{Error, Result};
+use crate::Result;
 use hdrhistogram::Histogram;
 use nvstore_study::{Fields, fields};
-use nvstore_ycsb::{Client, Kind, Mix, Skew, Tally, Target, Workload};
 use serde_json::json;
-use std::ops::ControlFlow;
 use std::time::{Duration, Instant};
 
 pub struct Stopwatch {
@@ -55,45 +53,6 @@ impl Stopwatch {
             running.into_iter().map(|thread| thread.join().expect("it does not panic")).collect()
         });
         Ok(Self { elapsed: start.elapsed(), latencies: all?.into_iter().sum() })
-    }
-
-    /// Loads and then runs one of YCSB's workloads, and times the run.
-    pub fn ycsb(
-        name: &str,
-        [records, ops, threads]: [u64; 3],
-        seed: u64,
-        store: &(impl Target + Clone + Send),
-    ) -> Result<Self> {
-        let workload = Workload::named(name, Skew::Low).map_err(Error::failed)?;
-        let play = |workload, first_insert, ops| -> Result<Tally> {
-            let client = Client {
-                workload,
-                field_histogram: None,
-                window: 0..records,
-                first_insert,
-                ops,
-                threads: threads as u32,
-                target: None,
-                verifies: true,
-                seed,
-                earlier_runs: 0,
-            };
-            client.play(store, |_, _| ControlFlow::Continue(())).map_err(Error::failed)
-        };
-        play(
-            Workload { mix: Mix { insert: 1.0, ..Mix::default() }, ..workload.clone() },
-            0,
-            records,
-        )?;
-        let tally = play(workload.clone(), records, ops)?;
-        // The two halves of a read-modify-write are also tallied as a read and an update.
-        let mut latencies: Histogram<u64> =
-            Kind::ALL.iter().map(|&kind| tally.latencies(kind).clone()).sum();
-        if workload.mix.read_modify_write > 0.0 {
-            latencies = tally.latencies(Kind::ReadModifyWrite).clone();
-        }
-        let elapsed = tally.elapsed.mul_f64(latencies.len() as f64 / tally.ops as f64);
-        Ok(Self { latencies, elapsed })
     }
 
     pub fn calls(&self) -> u64 {

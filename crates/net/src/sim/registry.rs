@@ -1,41 +1,9 @@
-//! A seeded simulated network (turmoil), and a coordinator for it.
+//! A coordinator for simulated hosts.
 
-use crate::transport::{Acceptor, Stream};
-use crate::{Address, Coordinator, Entry, Error, Result, Revision, Task, Transport, lock};
+use crate::{Coordinator, Entry, Error, Result, Revision, Task, lock};
 use std::collections::{BTreeMap, BTreeSet};
-use std::io;
-use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
-use turmoil::net::{TcpListener, TcpStream};
-
-pub use turmoil;
-
-/// The network of the turmoil simulation that the caller is a host of.
-pub struct Simulated;
-
-impl Transport for Simulated {
-    fn connect<'a>(&self, to: &'a Address) -> Task<'a, io::Result<Stream>> {
-        Box::pin(async { Ok(Box::new(TcpStream::connect((to.host(), to.port())).await?) as _) })
-    }
-
-    fn listen<'a>(&self, at: &'a Address) -> Task<'a, io::Result<Box<dyn Acceptor>>> {
-        let own = (Ipv4Addr::UNSPECIFIED, at.port());
-        Box::pin(async move { Ok(Box::new(TcpListener::bind(own).await?) as _) })
-    }
-
-    fn is_private(&self, _: &Address) -> bool {
-        true
-    }
-}
-
-impl Acceptor for TcpListener {
-    fn accept(&self) -> Task<'_, io::Result<(Stream, SocketAddr)>> {
-        Box::pin(async {
-            TcpListener::accept(self).await.map(|(stream, from)| (Box::new(stream) as _, from))
-        })
-    }
-}
 
 /// Stands in for etcd. Clones share it.
 #[derive(Clone, Default)]
