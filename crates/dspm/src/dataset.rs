@@ -170,12 +170,18 @@ impl Dataset {
 
     /// With a single writer, takes the right to write the pages of these bytes until the next commit.
     /// It waits for nobody: pages that another node has give [`Error::Conflict`].
-    pub fn acquire(&mut self, bytes: Range<usize>) -> Result<()> {
+    pub fn acquire(&mut self, ranges: impl IntoIterator<Item = Range<usize>>) -> Result<()> {
         self.or_roll_back(|this| {
-            let (numbers, handle) =
-                (this.numbers_of(bytes)?, this.refresh().map(|()| this.handle())?);
+            let numbers = ranges
+                .into_iter()
+                .map(|bytes| this.numbers_of(bytes))
+                .collect::<Result<Vec<_>>>()?;
+            let handle = this.refresh().map(|()| this.handle())?;
             this.reads.get_or_insert_default();
-            this.memory.pager.driver.block_on(handle.acquire(&mut this.grant, numbers))
+            this.memory
+                .pager
+                .driver
+                .block_on(handle.acquire(&mut this.grant, numbers.into_iter().flatten()))
         })
     }
 

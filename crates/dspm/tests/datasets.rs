@@ -126,7 +126,7 @@ fn a_single_writer_acquires_first_and_a_local_commit_sends_nothing() {
     let store =
         |memory: &mut Memory| memory.slice_mut::<u8>(page() - 1, 2).map(|bytes| bytes.fill(1));
     assert!(message(data.write(store)).contains("not acquired"));
-    data.acquire(0..2 * page()).and_then(|()| data.write(store)).unwrap();
+    data.acquire([0..1, page()..page() + 1]).and_then(|()| data.write(store)).unwrap();
     assert!(nodes.iter().all(|node| node.status().messages == 0));
     assert_eq!(data.read(sum).unwrap(), 2);
 }

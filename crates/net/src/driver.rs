@@ -70,7 +70,12 @@ impl Driver {
         let own = shared.clone();
         let joined = thread::Builder::new().name(name.into()).spawn(move || own.attend());
         let joined = joined.map_err(failed)?;
-        Ok(Self { shared, is_attentive: false, background: joined.thread().clone(), joined: Mutex::new(Some(joined)) })
+        Ok(Self {
+            shared,
+            is_attentive: false,
+            background: joined.thread().clone(),
+            joined: Mutex::new(Some(joined)),
+        })
     }
 
     /// For a node that others wait for: unless visitors come back to back, the background thread

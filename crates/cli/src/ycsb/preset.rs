@@ -29,9 +29,26 @@ impl Preset {
         self.play(store, self.workload()?, self.records, self.ops)
     }
 
-    fn play(&self, store: &(impl Target + Clone + Send), workload: Workload, first_insert: u64, ops: u64) -> Result<Tally> {
+    fn play(
+        &self,
+        store: &(impl Target + Clone + Send),
+        workload: Workload,
+        first_insert: u64,
+        ops: u64,
+    ) -> Result<Tally> {
         let (window, threads, seed) = (0..self.records, self.threads, self.seed);
-        let client = Client { workload, field_histogram: None, window, first_insert, ops, threads, target: None, verifies: true, seed, earlier_runs: 0 };
+        let client = Client {
+            workload,
+            field_histogram: None,
+            window,
+            first_insert,
+            ops,
+            threads,
+            target: None,
+            verifies: true,
+            seed,
+            earlier_runs: 0,
+        };
         let watch = |_, _| interrupt::check().map_or(ControlFlow::Break(()), ControlFlow::Continue);
         let tally = client.play(store, watch).map_err(Error::failed)?;
         interrupt::check().map(|()| tally)

@@ -128,7 +128,7 @@ impl Run<'_> {
 
     fn store<T: crate::Plain + Copy>(&mut self, offset: usize, values: &[T]) -> Result<()> {
         let bytes = offset..offset + size_of_val(values);
-        self.data.acquire(bytes.clone())?;
+        self.data.acquire([bytes.clone()])?;
         self.data.fetch(bytes)?;
         // A page at a time, which spares each its fault.
         let per_page = self.data.shape().page_size as usize / size_of::<T>();

@@ -101,13 +101,23 @@ impl Handle {
     }
 
     /// Adds pages to a grant. After a conflict the grant has been released.
-    pub async fn acquire(&self, grant: &mut Grant, numbers: Range<u32>) -> Result<()> {
+    pub async fn acquire(
+        &self,
+        grant: &mut Grant,
+        numbers: impl IntoIterator<Item = u32>,
+    ) -> Result<()> {
         if self.spec.shape.mode != Mode::SingleWriter {
             return Err(Error::invalid("only a dataset with a single writer has pages to acquire"));
         }
-        ensure_claimable(grant.pages.len() + numbers.len())?;
         let serial = *grant.serial.get_or_insert(self.state()?.serial());
-        let mut wanted = Vec::from_iter(numbers.filter(|number| !grant.pages.contains(number)));
+        let wanted = numbers
+            .into_iter()
+            .filter(|number| !grant.pages.contains(number))
+            .take(MOST_CLAIMED + 1);
+        let mut wanted = Vec::from_iter(wanted);
+        ensure_claimable(grant.pages.len() + wanted.len())?;
+        wanted.sort_unstable();
+        wanted.dedup();
         while !wanted.is_empty() {
             let groups =
                 self.state()?.set(self.spec.id)?.by_owner(wanted.drain(..), |&number| number)?;
@@ -322,7 +332,7 @@ impl Handle {
 fn ensure_claimable(pages: usize) -> Result<()> {
     match pages > MOST_CLAIMED {
         true => Err(Error::invalid(format_args!(
-            "{pages} pages were read or acquired at once; the limit is {MOST_CLAIMED}"
+            "more than {MOST_CLAIMED} pages were read or acquired in one transaction"
         ))),
         false => Ok(()),
     }

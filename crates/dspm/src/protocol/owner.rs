@@ -217,7 +217,9 @@ impl Shared {
         let is_awaited = {
             let mut state = self.within(epoch)?;
             edits.iter().for_each(|edit| _ = state.round.busy.remove(&spec.id.page(edit.number)));
-            own.keep.iter().for_each(|(record, _)| _ = state.round.unfinished.remove(&record.number));
+            own.keep
+                .iter()
+                .for_each(|(record, _)| _ = state.round.unfinished.remove(&record.number));
             state.unlock(serial, is_whole || !edits.is_empty());
             std::mem::take(&mut state.round.has_waiters)
         };

@@ -25,7 +25,7 @@ fn last(page: &[u8]) -> u64 {
 pub async fn write(data: &Handle, pages: BTreeSet<u32>, history: &RefCell<History>) -> Result<()> {
     let mut grant = Grant::default();
     for &number in pages.iter().filter(|_| data.shape().mode == Mode::SingleWriter) {
-        data.acquire(&mut grant, number..number + 1).await?;
+        data.acquire(&mut grant, [number]).await?;
     }
     let mut found = Vec::new();
     for number in pages {

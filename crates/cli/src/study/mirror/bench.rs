@@ -3,8 +3,8 @@
 use super::{Cluster, recovery, redis};
 use crate::progress::Progress;
 use crate::scratch::Scratch;
-use crate::study::conduct::Instrument;
 use crate::stopwatch::Stopwatch;
+use crate::study::conduct::Instrument;
 use crate::study::{Args, bare};
 use crate::ycsb::{Preset, Records};
 use crate::{Error, Result};
@@ -176,7 +176,7 @@ impl Instrument for Bench {
         let count = |key| cell.count(key).unwrap_or(1);
         let measured = match &*cell.experiment {
             "ycsb" => self.ycsb(scheme, &preset(cell, 1)),
- "commit" => self.commit(duration),
+            "commit" => self.commit(duration),
             "redis" if cell.text("system") == "nvstore" => self.updates(count("clients"), duration),
             "redis" => match lacks(redis::PROGRAM) {
                 Some(skipped) => return Ok(skipped),
