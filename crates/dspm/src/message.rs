@@ -75,7 +75,7 @@ pub struct Owner {
 pub struct Claim {
     pub shared: Vec<(u32, Version)>,
     pub exclusive: Vec<(u32, Option<Version>)>,
-    /// How long the committer has met only conflicts, if that is often.
+    /// If the committer has met only conflicts of late, how far into the view that began.
     pub grievance: Option<std::time::Duration>,
 }
 

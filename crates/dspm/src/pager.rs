@@ -84,7 +84,7 @@ impl Pager {
         let (version, bytes) = loop {
             match pages.handle.read_here(number, Some(state))? {
                 Some(page) => break page,
-                None => self.driver.block_on(pages.handle.fetch(number..number + 1))?,
+                None => self.driver.block_on_answer(pages.handle.fetch(number..number + 1))?,
             }
         };
         self.faults.fill(self.bytes_of(number).start, &bytes, !is_write)?;

@@ -6,6 +6,7 @@ use crate::page::{BATCH, Edit, Page, Record, Serial};
 use crate::view::{Epoch, NodeId, Spec};
 use crate::{Error, Result};
 use futures_util::future::try_join_all;
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -53,9 +54,9 @@ impl State {
         let wanted = shared.chain(
             claim.exclusive.iter().map(|&(number, version)| (spec.id.page(number), version, true)),
         );
-        if let Some(tried) = claim.grievance {
+        if let Some(since) = claim.grievance {
             wanted.clone().for_each(|(page, ..)| {
-                self.round.fairness.reserve(page, serial.origin, tried, turn)
+                self.round.fairness.reserve(page, serial.origin, since, turn)
             });
         }
         for (page, version, is_exclusive) in wanted.clone() {
@@ -205,14 +206,21 @@ impl Shared {
                 state.take_push(spec, &own)?;
             }
         }
-        let push = |(node, numbers): (NodeId, Vec<u32>)| {
+        let push = |(node, numbers): (NodeId, Vec<u32>), keep: Option<_>| {
             let is_sent =
-                |edit: &&Edit| own.keep.is_some() || numbers.binary_search(&edit.number).is_ok();
+                |edit: &&Edit| keep.is_some() || numbers.binary_search(&edit.number).is_ok();
             let record =
                 Record { dataset: spec.id, edits: edits.iter().filter(is_sent).cloned().collect() };
-            self.push(epoch, spec, node, Push { record, numbers, keep: own.keep })
+            self.push(epoch, spec, node, Push { record, numbers, keep })
         };
-        try_join_all(targets.into_iter().map(push)).await?;
+        // Once the record is at the degree, the other holders need only their own pages' edits.
+        let mut first = Vec::from_iter(targets);
+        first.sort_by_key(|(_, numbers)| Reverse(numbers.len()));
+        let needing_all = first.partition_point(|(_, numbers)| numbers.len() == edits.len());
+        let keepers = own.keep.map_or(0, |_| needing_all.max(spec.degree() - 1).min(first.len()));
+        let others = first.split_off(keepers);
+        try_join_all(first.into_iter().map(|target| push(target, own.keep))).await?;
+        try_join_all(others.into_iter().map(|target| push(target, None))).await?;
 
         let is_awaited = {
             let mut state = self.within(epoch)?;

@@ -142,7 +142,8 @@ fn reads(node: &Node, bytes: usize) -> Result<Share> {
             "local_commit_messages": node.status().messages - before,
         }));
     }
-    Ok(node.barrier("reads", 1, PATIENCE).map(|()| share)?)
+    // No barrier follows: answering the other node's would count among the commits' messages.
+    Ok(share)
 }
 
 #[inline(never)]
