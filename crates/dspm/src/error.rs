@@ -19,9 +19,6 @@ pub enum Error {
     /// No dataset has this name.
     #[error("there is no dataset {0:?}")]
     UnknownDataset(String),
-    /// As many nodes as its degree have lost their memory at once. It can only be removed.
-    #[error("the dataset {0:?} is lost: as many nodes as its degree lost their memory together")]
-    Lost(String),
     /// Something else in this process is mapped where the dataset has to be.
     #[error(
         "the addresses {start:#x} to {end:#x} are taken in this process; a dataset can be open \

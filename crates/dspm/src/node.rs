@@ -61,6 +61,12 @@ impl Node {
         self.driver.block_on(self.service.remove(name))
     }
 
+    /// Gives up those of these datasets that keep the cluster from starting, because as many nodes as
+    /// their degree have lost their memory. It waits for the cluster, and removes no sound dataset.
+    pub fn abandon(&self, names: &[&str]) -> Result<()> {
+        self.driver.block_on(self.service.abandon(names))
+    }
+
     /// Maps a dataset, which a process can do once at a time.
     pub fn open(&self, name: &str) -> Result<Dataset> {
         Dataset::map(self.driver.block_on(self.service.open(name))?, self.driver.clone())

@@ -67,7 +67,6 @@ pub struct Spec {
     pub name: String,
     /// With its degree and address.
     pub shape: Shape,
-    pub is_lost: bool,
 }
 
 /// A change to the list of datasets that a node is waiting for.
@@ -75,6 +74,8 @@ pub struct Spec {
 pub enum Wish {
     Create(String, Shape),
     Remove(DatasetId),
+    /// To go on without this dataset, if it cannot be recovered.
+    Abandon(String),
 }
 
 /// In a view every page is on as many of its members as its degree.
@@ -222,6 +223,7 @@ impl View {
 
     pub fn grant(&mut self, wish: &Wish) -> Result<()> {
         match wish {
+            Wish::Abandon(_) => {}
             Wish::Remove(id) => self.datasets.retain(|spec| spec.id != *id),
             Wish::Create(name, _) if self.named(name).is_some() => {}
             Wish::Create(name, shape) => {
@@ -280,12 +282,7 @@ impl View {
             }
             Some(start) => match in_the_way(start) {
                 Some(other) => refuse(&format!("its addresses are taken by {:?}", other.name)),
-                None => Ok(Spec {
-                    id: DatasetId(self.datasets_made),
-                    name: name.into(),
-                    shape,
-                    is_lost: false,
-                }),
+                None => Ok(Spec { id: DatasetId(self.datasets_made), name: name.into(), shape }),
             },
         }
     }

@@ -190,10 +190,18 @@ fn each_refusal_names_its_cause() {
     assert!(message(data.read(sum)).contains("b cannot be reached"));
     drop((data, nodes));
 
-    std::fs::remove_dir_all(&config.nodes[1].dir).unwrap();
+    let (dir, aside) = (&config.nodes[1].dir, config.nodes[1].dir.with_extension("aside"));
+    std::fs::rename(dir, &aside).unwrap();
+    assert!(message(start(&config)[0].open("data")).contains("needs the memory that b had"));
+    std::fs::remove_dir_all(dir).and_then(|()| std::fs::rename(&aside, dir)).unwrap();
     let nodes = start(&config);
-    assert!(matches!(nodes[0].open("data"), Err(Error::Lost(_))));
-    nodes[0].remove("data").unwrap();
+    nodes[0].abandon(&["data"]).unwrap();
+    nodes[0].open("data").unwrap().read(sum).unwrap();
+    drop(nodes);
+
+    std::fs::remove_dir_all(dir).unwrap();
+    let nodes = start(&config);
+    nodes[1].abandon(&["data"]).unwrap();
     assert!(matches!(nodes[1].open("data"), Err(Error::UnknownDataset(_))));
     drop(nodes);
     config.nodes.swap(0, 1);

@@ -19,6 +19,9 @@ pub enum Command {
         /// First remove this dataset from the cluster, for good
         #[arg(long, value_name = "DATASET")]
         remove: Vec<String>,
+        /// Give up this dataset if too many nodes have lost its pages, so that the cluster can start
+        #[arg(long, value_name = "DATASET")]
+        abandon: Vec<String>,
     },
     /// Show each node and dataset; exit 1 unless every node is serving
     Status(status::Args),
@@ -59,15 +62,18 @@ impl From<nvstore_dspm::Error> for Error {
 
 pub fn run(command: &Command) -> Result<()> {
     match command {
-        Command::Node { member, remove } => serve(member, remove),
+        Command::Node { member, remove, abandon } => serve(member, remove, abandon),
         Command::Status(args) => status::run(args),
         Command::Pagerank(args) => pagerank::run(args),
         Command::Ycsb(args) => ycsb::run(args),
     }
 }
 
-fn serve(member: &Member, removed: &[String]) -> Result<()> {
+fn serve(member: &Member, removed: &[String], abandoned: &[String]) -> Result<()> {
     let (node, mut said) = (member.start(&member.config()?)?, String::new());
+    if !abandoned.is_empty() {
+        node.abandon(&Vec::from_iter(abandoned.iter().map(String::as_str)))?;
+    }
     removed.iter().try_for_each(|name| node.remove(name))?;
     interrupt::catch()?;
     while interrupt::check().is_ok() {

@@ -39,7 +39,7 @@ pub fn run(args: &Args) -> Result<()> {
     note(format_args!(
         "{} vertices, in the dataset {}; waiting for the other nodes",
         graph.ids.len(),
-        pagerank.dataset(&graph)
+        pagerank.dataset(&graph, node.config().nodes.len())
     ));
     let ranks = pagerank.run(&node, &graph, |done| match told.replace(done) {
         None if done > 0 => note(format_args!("resuming after iteration {done}")),

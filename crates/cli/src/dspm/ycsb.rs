@@ -49,18 +49,33 @@ pub fn run(args: &Args) -> Result<()> {
         return Err(Error::usage("the shared store is a hash table, and has no scans"));
     }
     let node = args.member.start(&args.member.config()?)?;
-    let tally = play(&node, &preset, args.degree, || {})?;
+    output::note("waiting for every node to start, with the same workload and records");
+    play(
+        &node,
+        &preset,
+        args.degree,
+        || {},
+        |tally| {
+            output::emit(&report::lines(tally, &[95.0, 99.0]))?;
+            output::note(
+                "serving pages until every node has finished; if one has died, press Ctrl-C",
+            );
+            Ok(())
+        },
+    )?;
     // The first node keeps the barrier, whose last answers may still be on their way.
     std::thread::sleep(node.config().failure_timeout / 10);
-    output::emit(&report::lines(&tally, &[95.0, 99.0]))
+    Ok(())
 }
 
-/// Returns when all nodes have finished. `begin` is called between the load and the run.
+/// Returns when all nodes have finished. `begin` is called between the load and the run, and `end`
+/// when this node has done its own part.
 pub fn play(
     node: &Node,
     preset: &Preset,
     degree: Option<u8>,
     begin: impl FnOnce(),
+    end: impl FnOnce(&Tally) -> Result<()>,
 ) -> Result<Tally> {
     let workload = preset.workload()?;
     let records = preset.records + workload.mix.expected_inserts(preset.ops) * 2;
@@ -77,6 +92,7 @@ pub fn play(
     begin();
     let tally = Preset { seed: preset.seed.wrapping_add(node.index() as u64), ..preset.clone() }
         .run(&table)?;
+    end(&tally)?;
     Ok(node.barrier(&name, 2, PATIENCE).map(|()| tally)?)
 }
 

@@ -35,16 +35,16 @@ struct Run<'a> {
 }
 
 impl PageRank {
-    /// The name of the dataset that it uses for this graph, and leaves behind.
-    pub fn dataset(&self, graph: &Graph) -> String {
-        format!("pagerank-{:016x}-{}", graph.fingerprint(), self.iterations)
+    /// The name of the dataset that it uses for this graph on this many nodes, and leaves behind.
+    pub fn dataset(&self, graph: &Graph, nodes: usize) -> String {
+        format!("pagerank-{:016x}-{}-{nodes}", graph.fingerprint(), self.iterations)
     }
 
     /// Does this node's part, and returns the rank of each of the graph's vertices. `report` is told
     /// how many iterations are finished here, first of those from before any crash.
     pub fn run(&self, node: &Node, graph: &Graph, mut report: impl FnMut(u64)) -> Result<Vec<f64>> {
-        let (name, nodes, count) =
-            (self.dataset(graph), node.config().nodes.len(), graph.ids.len());
+        let (nodes, count) = (node.config().nodes.len(), graph.ids.len());
+        let name = self.dataset(graph, nodes);
         let page = Shape::new(1).page_size as usize;
         let part = (count.div_ceil(nodes) * RANK).next_multiple_of(page);
         let arrays = [nodes * page, nodes * (page + part)];

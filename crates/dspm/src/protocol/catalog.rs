@@ -81,8 +81,9 @@ impl Service {
         let is_granted = |view: &View| match view.named(name) {
             Some(spec) if spec.satisfies(shape) => Ok(true),
             Some(spec) => Err(Error::invalid(format_args!(
-                "{name:?} exists with another shape: {:?}",
-                spec.shape
+                "{name:?} exists with another shape, of {} bytes at degree {}; use that, or remove it",
+                spec.shape.size,
+                spec.degree()
             ))),
             None => view.clone().grant(&Wish::Create(name.into(), shape)).map(|()| false),
         };
@@ -95,6 +96,15 @@ impl Service {
         self.shared
             .wish(Wish::Remove(id), |view| Ok(view.datasets.iter().all(|spec| spec.id != id)))
             .await
+    }
+
+    /// As [`Node::abandon`](crate::Node::abandon).
+    pub async fn abandon(&self, names: &[&str]) -> Result<()> {
+        let wishes = Vec::from_iter(names.iter().map(|&name| Wish::Abandon(name.into())));
+        self.shared.state().wishes.extend(wishes.iter().cloned());
+        let outcome = self.shared.ready(self.shared.deadline()).await;
+        self.shared.state().wishes.retain(|wish| !wishes.contains(wish));
+        outcome.map(drop)
     }
 
     /// A dataset in the present view, for which it waits.
@@ -152,10 +162,8 @@ impl Shared {
     }
 
     async fn open(self: &Arc<Self>, name: &str) -> Result<Handle> {
-        match self.find(name).await? {
-            (spec, _) if spec.is_lost => Err(Error::Lost(name.into())),
-            (spec, epoch) => Ok(Handle { shared: self.clone(), spec, epoch }),
-        }
+        let (spec, epoch) = self.find(name).await?;
+        Ok(Handle { shared: self.clone(), spec, epoch })
     }
 
     /// Shows the dispatcher a wish until a view grants it.

@@ -213,7 +213,9 @@ impl Handle {
         }
         // Stores that were made before their page was acquired may be to an old version.
         let state = self.state()?;
-        let is_old = |edit: &Edit| state.store.version(self.spec.id.page(edit.number)) != edit.base;
+        let held = |number| state.store.held.get(&self.spec.id.page(number));
+        // A page that is not held has been evicted, and no change to it has been heard of since.
+        let is_old = |edit: &Edit| held(edit.number).is_none_or(|held| held.version != edit.base);
         if is_single && edits.iter().any(is_old) {
             Err(Error::Conflict)
         } else {

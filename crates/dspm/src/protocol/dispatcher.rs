@@ -7,7 +7,7 @@
 use super::{Shared, cause_of, unexpected};
 use crate::message::{Call, Plan, Recovery, Reply, Report, Request, Standing};
 use crate::page::PageId;
-use crate::view::{Epoch, NodeId, Nodes, View};
+use crate::view::{Epoch, NodeId, Nodes, View, Wish};
 use crate::{Error, Result};
 use futures_util::future::try_join_all;
 use nvstore_net::Revision;
@@ -212,8 +212,7 @@ impl Shared {
         let mut view = View { epoch, members, ..last.clone() };
 
         let absent = Vec::from_iter(self.all_nodes().filter(|&node| standing(node).is_none()));
-        let mut degrees =
-            last.datasets.iter().filter(|spec| !spec.is_lost).map(|spec| spec.degree());
+        let mut degrees = last.datasets.iter().map(|spec| spec.degree());
         // Only the coordinator can tell that no newer view has gone on without these nodes.
         let is_certain = agreed.is_some_and(|agreed| agreed.epoch == last.epoch);
         let has_lost_a_member = absent.iter().any(|&node| last.nodes().contains(node));
@@ -224,7 +223,19 @@ impl Shared {
                 "{names} cannot be reached, and cannot be done without"
             )));
         }
-        view.datasets.iter_mut().for_each(|spec| spec.is_lost |= missing >= spec.degree());
+        // The directories may only be unmounted, and going on would erase them when they come back.
+        let is_abandoned = |name: &String| {
+            present.iter().any(|it| it.wishes.contains(&Wish::Abandon(name.clone())))
+        };
+        view.datasets.retain(|spec| missing < spec.degree() || !is_abandoned(&spec.name));
+        if let Some(spec) = view.datasets.iter().find(|spec| missing >= spec.degree()) {
+            let empty = last.nodes().iter().filter(|&node| !trusted.contains(node));
+            let names = Vec::from_iter(empty.map(|node| self.name(node))).join(", ");
+            return Err(Error::Unavailable(format!(
+                "the dataset {:?} needs the memory that {names} had; bring back the directories, or abandon it",
+                spec.name
+            )));
+        }
         // The node that wished for the impossible finds that out for itself.
         present.iter().flat_map(|it| &it.wishes).for_each(|wish| _ = view.grant(wish));
         Ok((view, trusted))

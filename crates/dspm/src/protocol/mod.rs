@@ -82,7 +82,11 @@ impl Service {
         let me = NodeId(config.index_of(name)? as u8);
         let own = &config.nodes[me.index()];
         let listener = endpoint.listen(&own.address).await?;
-        let dispatcher = if coordinator.is_some() { "a dispatcher" } else { &config.nodes[0].name };
+        let dispatcher = match coordinator {
+            _ if me.index() == 0 => "the other nodes",
+            Some(_) => "a dispatcher",
+            None => &config.nodes[0].name,
+        };
         let state = State {
             me,
             store: Store::open(db, &own.name, me, entropy)?,

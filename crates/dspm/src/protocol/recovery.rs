@@ -45,9 +45,9 @@ impl State {
         self.store.held.retain(|_, held| held.version.0 > 0);
         let mut spans = Vec::new();
         for (spec, chunks) in view.datasets.iter().cloned().map(Arc::new).zip(chunks) {
-            let own = (0..).zip(chunks).filter(|(_, (owner, present))| {
-                *owner == self.me && present.len() > 0 && !spec.is_lost
-            });
+            let own = (0..)
+                .zip(chunks)
+                .filter(|(_, (owner, present))| *owner == self.me && present.len() > 0);
             for (pages, &(_, present)) in own.map(|(chunk, place)| (spec.pages_of(chunk), place)) {
                 let step = BATCH / spec.page_size();
                 let span = |start: u32| Span {

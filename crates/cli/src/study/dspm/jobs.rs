@@ -45,9 +45,13 @@ pub fn run(node: &Node, cell: &Cell) -> Result<Share> {
     match &*cell.experiment {
         "ycsb" => {
             let mut meter = Meter::start(node);
-            let tally = dspm::ycsb::play(node, &mirror::preset(cell, 1), None, || {
-                meter = Meter::start(node)
-            })?;
+            let tally = dspm::ycsb::play(
+                node,
+                &mirror::preset(cell, 1),
+                None,
+                || meter = Meter::start(node),
+                |_| Ok(()),
+            )?;
             Ok(meter.add_to(
                 node,
                 Share { ops: tally.ops, seconds: tally.elapsed.as_secs_f64(), ..Share::default() },
