@@ -27,12 +27,18 @@ pub(crate) trait Directory: Send + Sync {
     fn entropy(&self) -> u64;
 }
 
-pub(crate) trait RawFile: Send + Sync {
+/// The bytes behind a [`File`](crate::File).
+#[allow(clippy::len_without_is_empty)]
+pub trait RawFile: Send + Sync {
+    /// Its length.
     fn len(&self) -> Result<u64>;
+    /// Fills all of `into`.
     fn read(&self, offset: u64, into: &mut [u8]) -> Result<()>;
+    /// Writes all of `bytes`, which may lengthen it.
     fn write(&self, offset: u64, bytes: &[u8], site: Site) -> Result<()>;
     /// Shortens the file, or lengthens it with zeros whose blocks are allocated.
     fn resize(&self, len: u64) -> Result<()>;
+    /// Makes its bytes and length durable.
     fn sync(&self, site: Site) -> Result<()>;
     /// Whether another thread may resize it, to spare the writer the time.
     fn grows_ahead(&self) -> bool {

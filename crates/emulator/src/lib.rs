@@ -12,6 +12,7 @@ mod cpu;
 mod error;
 mod excerpt;
 mod file;
+mod files;
 mod medium;
 mod model;
 mod os;
@@ -23,9 +24,11 @@ mod storage;
 mod view;
 mod words;
 
+pub use backend::RawFile;
 pub use error::{Error, Result};
 pub use excerpt::Excerpt;
 pub use file::File;
+pub use files::FileSystem;
 pub use medium::Medium;
 pub use model::{Banks, Level, Levels, Reach, Spill, Touch};
 pub use model::{

@@ -1,6 +1,7 @@
 //! A directory of regions and files.
 
 use crate::backend::{Directory, Open};
+use crate::files::{FileSystem, Files};
 use crate::model::Tap;
 use crate::os::OsDirectory;
 use crate::sink::Followed;
@@ -78,6 +79,11 @@ impl Storage {
         let handle =
             directory.handle().try_clone().map_err(|cause| Error::io("copy a handle", cause))?;
         Ok((Self::over(Arc::new(directory), access), handle))
+    }
+
+    /// A storage of files only, which `system` keeps. Volatile memory comes from `host`.
+    pub fn of_files(system: Arc<dyn FileSystem>, host: &Self) -> Self {
+        Self::over(Arc::new(Files { system, host: host.directory.clone() }), host.access())
     }
 
     pub(crate) fn over(directory: Arc<dyn Directory>, access: Access) -> Self {

@@ -18,6 +18,7 @@ mod loc;
 mod measures;
 mod mirror;
 mod settings;
+mod tiering;
 
 pub use dspm::{PEER, serve_as_peer};
 
@@ -37,7 +38,7 @@ const MOST_REPETITIONS: u32 = 1000;
 pub struct Args {
     #[command(subcommand)]
     command: Option<Command>,
-    /// `engines` for the six-engine paper, `loc` for Loose-Ordering Consistency, `mirror` for Mojim, `dspm` for Hotpot, or a TOML file of your own
+    /// `engines` for the six-engine paper, `loc` for Loose-Ordering Consistency, `mirror` for Mojim, `dspm` for Hotpot, `tiering` for NVDIMM tiering, or a TOML file of your own
     #[arg(required = true)]
     study: Option<String>,
     /// Where the results and the report go; cells that are already there are kept
@@ -52,6 +53,9 @@ pub struct Args {
     /// Engines to run [default: all, or those in the file]
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     engine: Option<Vec<String>>,
+    /// For `tiering`: a block trace to replay, as CSV in the layout of MSR Cambridge
+    #[arg(long, value_name = "FILE")]
+    trace: Option<PathBuf>,
     /// Runs of each cell [default: 3, or 2 with --quick]
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=MOST_REPETITIONS.into()))]
     repetitions: Option<u32>,
@@ -85,12 +89,16 @@ pub fn run(args: &Args, known: &[EngineSpec]) -> Result<()> {
     if let Some(Command::Compare(args)) = &args.command {
         return compare::run(args);
     }
+    if args.trace.is_some() && args.study.as_deref() != Some("tiering") {
+        return Err(crate::Error::usage("only the study `tiering` takes --trace"));
+    }
     let driver = || Driver::new(args.dir.as_deref(), known);
     match args.study.as_deref().expect("a study is required without a subcommand") {
         "engines" => conduct(&engines::study(args, known)?, args, driver()),
         "loc" => conduct(&loc::study(args, known)?, args, loc::Instruments::new(args, known)),
         "mirror" => conduct(&mirror::study(args), args, mirror::Bench::new(args)),
         "dspm" => conduct(&dspm::study(args), args, dspm::Bench::new(args)),
+        "tiering" => conduct(&tiering::study(args)?, args, tiering::Simulator::new(args)),
         path => conduct(&file::study(Path::new(path), args, known)?, args, driver()),
     }
 }
