@@ -192,7 +192,9 @@ fn each_refusal_names_its_cause() {
 
     let (dir, aside) = (&config.nodes[1].dir, config.nodes[1].dir.with_extension("aside"));
     std::fs::rename(dir, &aside).unwrap();
-    assert!(message(start(&config)[0].open("data")).contains("needs the memory that b had"));
+    let nodes = start(&config);
+    wait_for(|| nodes[0].status().obstacle.is_some_and(|why| why.contains("memory that b had")));
+    drop(nodes);
     std::fs::remove_dir_all(dir).and_then(|()| std::fs::rename(&aside, dir)).unwrap();
     let nodes = start(&config);
     nodes[0].abandon(&["data"]).unwrap();
