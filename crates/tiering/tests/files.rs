@@ -34,9 +34,10 @@ fn refusal<T>(outcome: nvstore::Result<T>) -> String {
 fn a_store_is_read_and_written_while_its_files_move() {
     for engine in [EngineKind::Inp, EngineKind::Cow, EngineKind::Log] {
         let ((_root, paths), is_done) = (folders(), AtomicBool::new(false));
-        let open = |tiers: &Tiers| Options::new().engine(engine).open_in(tiers.storage()).unwrap();
+        let open = |tiers: &Tiers| tiers.open_store(Options::new().engine(engine)).unwrap();
         let tiers = Tiers::open(&paths).unwrap();
         let db = open(&tiers);
+        assert!(refusal(tiers.open_store(Options::new())).contains("locked"));
         std::thread::scope(|scope| {
             scope.spawn(|| {
                 for number in 0..200u32 {
@@ -49,14 +50,17 @@ fn a_store_is_read_and_written_while_its_files_move() {
                 is_done.store(true, Relaxed);
             });
             for (tier, _) in paths.iter().cycle().take_while(|_| !is_done.load(Relaxed)) {
-                // The engine may have removed the file since it was listed.
-                tiers.volumes().iter().for_each(|volume| _ = tiers.move_volume(&volume.name, tier));
+                tiers.move_all(tier).unwrap();
             }
         });
         drop(db);
-        tiers.volumes().iter().for_each(|volume| tiers.move_volume(&volume.name, "slow").unwrap());
+        tiers.move_all("slow").unwrap();
         drop(tiers);
-        assert_eq!(std::fs::read_dir(&paths[0].1).unwrap().count(), 1, "only the catalog stays");
+        assert_eq!(
+            std::fs::read_dir(&paths[0].1).unwrap().count(),
+            3,
+            "only the catalog and the mark stay"
+        );
         let db = open(&Tiers::open(&[paths[1].clone(), paths[0].clone()]).unwrap());
         (0..200u32).for_each(|it| {
             assert_eq!(db.get(it.to_be_bytes()).unwrap().unwrap(), [it as u8; 3000])
@@ -107,7 +111,7 @@ fn a_full_destination_stops_the_move_and_not_the_writer() {
     write(&tiers, 10_000, &[3; 5000]);
     assert!(refusal(tiers.move_volume("v", "b")).contains("no room"));
     assert_eq!(contents(&tiers), [[1; 5000], [2; 5000], [3; 5000]].concat());
-    assert!(sims[1].image().is_empty() && tiers.volumes()[0].moving.is_none());
+    assert!(sims[1].image().len() == 1 && tiers.volumes()[0].moving.is_none());
 }
 
 #[test]
@@ -127,9 +131,18 @@ fn wrong_directories_are_refused_and_nothing_is_removed() {
         refusal(Tiers::open(&[("slow", &paths[0].1), ("fast", &paths[1].1)])).contains("lacks")
     );
     assert!(
-        refusal(Tiers::open(&[("a", &paths[0].1), ("b", &others[0].1)])).contains("different sets")
+        refusal(Tiers::open(&[("a", &paths[0].1), ("b", &others[0].1)])).contains("another set")
     );
-    drop(Tiers::open(&[("fast", &others[0].1), ("slow", &paths[1].1)]).unwrap());
+    assert!(
+        refusal(Tiers::open(&[
+            ("fast", &paths[0].1),
+            ("slow", &paths[1].1),
+            ("more", &others[1].1)
+        ]))
+        .contains("another set")
+    );
+    drop(nvstore::Db::open(others[0].1.join("plain")).unwrap());
+    assert!(refusal(Tiers::open(&[("a", others[0].1.join("plain"))])).contains("not on tiers"));
     assert_eq!(contents(&Tiers::open(&paths).unwrap()), b"kept");
 }
 
@@ -147,7 +160,47 @@ fn the_manager_moves_nothing_that_is_idle() {
 fn an_nvm_aware_engine_is_refused_and_a_traditional_one_can_follow() {
     let (_root, paths) = folders();
     let tiers = Tiers::open(&paths).unwrap();
-    let message = refusal(Options::new().open_in(tiers.storage()));
+    let message = refusal(tiers.open_store(Options::new()));
     assert!(message.contains("NVM-aware engine"), "{message}");
-    Options::new().engine(EngineKind::Cow).open_in(tiers.storage()).unwrap();
+    tiers.open_store(Options::new().engine(EngineKind::Cow)).unwrap();
+}
+
+#[test]
+fn an_old_copy_of_the_catalogs_tier_removes_nothing() {
+    let (root, paths) = folders();
+    let (tiers, copy) = (Tiers::open(&paths).unwrap(), root.path().join("copy"));
+    write(&tiers, 0, b"kept");
+    std::fs::create_dir(&copy).unwrap();
+    for file in std::fs::read_dir(&paths[0].1).unwrap().flatten() {
+        std::fs::copy(file.path(), copy.join(file.file_name())).unwrap();
+    }
+    tiers.move_all("slow").unwrap();
+    drop(tiers);
+    assert!(
+        refusal(Tiers::open(&[("fast", &copy), ("slow", &paths[1].1)])).contains("an old copy")
+    );
+    assert_eq!(contents(&Tiers::open(&paths).unwrap()), b"kept");
+}
+
+#[test]
+fn a_sync_notices_that_the_destination_has_gone() {
+    let (_root, paths) = folders();
+    let tiers = Tiers::open(&paths).unwrap();
+    write(&tiers, 0, b"old");
+    tiers.begin_move("v", "slow").unwrap();
+    std::fs::remove_dir_all(&paths[1].1).unwrap();
+    write(&tiers, 0, b"new");
+    drop(tiers);
+    assert_eq!(contents(&Tiers::open(&paths[..1]).unwrap()), b"new");
+}
+
+#[test]
+fn a_volume_can_leave_the_catalogs_tier_when_that_is_full() {
+    let sims = [(); 2].map(|()| Sim::new(Medium::Disk, Image::new()));
+    let named = |index: usize| (index.to_string(), sims[index].storage(Access::ReadWrite));
+    let tiers = Tiers::over(vec![named(0), named(1)]).unwrap();
+    write(&tiers, 0, &[1; 10_000]);
+    sims[0].inject(Some(Fault::NoSpace(0)));
+    tiers.move_all("1").unwrap();
+    assert_eq!((contents(&tiers), &*tiers.volumes()[0].tier), (vec![1; 10_000], "1"));
 }

@@ -8,6 +8,7 @@ use crate::{Aware, BLOCK, Copying, Manager, Meter, Model, Move, Result, Sample, 
 use nvstore_emulator::{Medium, Storage};
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 const PROBE: &str = "tiers.probe";
@@ -25,6 +26,12 @@ pub struct Balancer {
 }
 
 impl Tiers {
+    /// Lets [`balance`](Self::balance) move volumes to tiers on tmpfs, which a power cut empties.
+    #[must_use]
+    pub fn trusting_tmpfs(self) -> Self {
+        Self { trusts_tmpfs: true, ..self }
+    }
+
     /// One round of the paper's manager, to be called every few seconds. It may begin one lazy move,
     /// and finishes those that are now worth copying. It returns the volumes that it acted on.
     ///
@@ -41,12 +48,24 @@ impl Tiers {
         let now = Instant::now();
         let seconds = (now - std::mem::replace(&mut balancer.last_round, now)).as_secs_f64();
         let tenants = &Vec::from_iter(volumes.iter().map(|(_, volume)| tenant(volume)));
-        let tiers =
-            self.shared.tiers.iter().zip(&balancer.models).map(|(shelf, model)| tier(shelf, model));
+        let tiers = self
+            .shared
+            .tiers
+            .iter()
+            .zip(&balancer.models)
+            .map(|(shelf, model)| tier(shelf, model, self.trusts_tmpfs));
         let tiers = &Vec::from_iter(tiers);
         let (scheme, threshold) = (&Aware(Copying::Lazy), Manager::THRESHOLD);
         let manager = Manager { scheme, threshold, tiers, tenants, seconds };
 
+        // An engine's next file is taken to be like its busiest.
+        let busiest = tenants
+            .iter()
+            .max_by_key(|it| it.load.requests() as u64)
+            .filter(|it| it.load.requests() > 0.0);
+        if let Some(tier) = busiest.and_then(|it| manager.place(it.blocks.max(1), it.load)) {
+            self.shared.new_volumes_tier.store(tier, Relaxed);
+        }
         let is_moving = |id| volumes.iter().any(|(_, it)| it.id == id && it.progress().is_some());
         balancer.chosen.retain(|&id, _| is_moving(id));
         let begun = manager.plan();
@@ -79,15 +98,16 @@ fn tenant(volume: &Arc<Volume>) -> Tenant {
     Tenant { tier: volume.tier(), blocks, load, is_moving }
 }
 
-fn tier<'a>(shelf: &Shelf, model: &'a Model) -> Tier<'a> {
+fn tier<'a>(shelf: &Shelf, model: &'a Model, trusts_tmpfs: bool) -> Tier<'a> {
     let space = shelf.directory.as_ref().and_then(|handle| rustix::fs::fstatvfs(handle).ok());
     let [capacity, free] = space
         .map_or([0; 2], |it| [it.f_blocks, it.f_bavail].map(|units| units * it.f_frsize / BLOCK));
+    let is_safe = trusts_tmpfs || shelf.storage.medium() != Medium::Tmpfs;
     let shares_bus = matches!(shelf.storage.medium(), Medium::Dax { .. });
     Tier {
         model,
         capacity,
-        room: free.saturating_sub(capacity / RESERVE),
+        room: if is_safe { free.saturating_sub(capacity / RESERVE) } else { 0 },
         shares_bus,
         is_copying: false,
     }

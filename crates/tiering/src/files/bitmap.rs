@@ -15,8 +15,8 @@ const BLOCKS: u64 = 64 * WORDS as u64;
 #[repr(C)]
 struct Sector {
     words: [U64; WORDS],
-    /// The number of sectors, doubled, and one more once a write has gone to the destination alone.
-    state: U64,
+    /// The number of sectors, so that a file that has been cut short is known.
+    count: U64,
     checksum: U64,
 }
 
@@ -29,8 +29,6 @@ impl Sector {
 pub struct Bitmap {
     file: File,
     pub migration: Migration,
-    /// Whether the source may lack a write.
-    pub has_redirected: bool,
     changed: BTreeSet<usize>,
 }
 
@@ -39,7 +37,7 @@ impl Bitmap {
         let mut migration = Migration::new(blocks.max(1).next_multiple_of(BLOCKS));
         migration.mark(blocks..u64::MAX);
         let changed = (0..migration.words().len() / WORDS).collect();
-        let mut bitmap = Self { file, migration, has_redirected: false, changed };
+        let mut bitmap = Self { file, migration, changed };
         bitmap.save().map(|()| bitmap)
     }
 
@@ -48,7 +46,7 @@ impl Bitmap {
         let mut sectors = Vec::from_iter((0..count).map(|_| Sector::new_zeroed()));
         file.read(0, sectors.as_mut_bytes())?;
         let is_sound = |(index, it): (usize, &Sector)| {
-            it.checksum == it.sum(index) && it.state.get() / 2 == count as u64
+            it.checksum == it.sum(index) && it.count.get() == count as u64
         };
         if count == 0 || !sectors.iter().enumerate().all(is_sound) {
             return Err(Error::corrupt(format_args!("{} fails its checksum", file.name())));
@@ -57,8 +55,7 @@ impl Bitmap {
         file.sync()?;
         let migration =
             Migration::from_words(sectors.iter().flat_map(|it| it.words.map(U64::get)).collect());
-        let has_redirected = sectors[0].state.get() % 2 == 1;
-        Ok(Self { file, migration, has_redirected, changed: BTreeSet::new() })
+        Ok(Self { file, migration, changed: BTreeSet::new() })
     }
 
     pub fn mark(&mut self, mut blocks: Range<u64>) {
@@ -68,20 +65,13 @@ impl Bitmap {
         }
     }
 
-    /// Like [`save`](Self::save), this needs the marked blocks to be durable at the destination.
-    pub fn note_redirection(&mut self) -> Result<()> {
-        self.has_redirected = true;
-        self.changed.insert(0);
-        self.save().inspect_err(|_| self.has_redirected = false)
-    }
-
     /// Makes the marks durable. Their blocks have to be so at the destination already.
     pub fn save(&mut self) -> Result<()> {
         let sectors = self.migration.words().as_chunks::<WORDS>().0;
         for &index in &self.changed {
-            let state = (2 * sectors.len() as u64 + u64::from(self.has_redirected)).into();
+            let count = (sectors.len() as u64).into();
             let mut sector =
-                Sector { words: sectors[index].map(U64::new), state, checksum: 0.into() };
+                Sector { words: sectors[index].map(U64::new), count, checksum: 0.into() };
             sector.checksum = sector.sum(index);
             self.file.write((index * SECTOR) as u64, sector.as_bytes())?;
         }

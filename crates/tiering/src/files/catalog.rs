@@ -1,15 +1,19 @@
-//! The one file that says which volumes there are, and where. It is replaced whole.
+//! Says which volumes there are, and where.
+//!
+//! It is two copies on one tier, overwritten in turn, so that a move needs no new space there. Every
+//! tier has a mark, by which a catalog of another set, or an old copy of this one, is known.
 
 use super::Shelf;
+use super::sealed::Sealed;
 use crate::{Error, Result};
-use nvstore_emulator::Storage;
-use nvstore_engine_core::checksum;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 
-const NAME: &str = "tiers.catalog";
-const DRAFT: &str = "tiers.draft";
-const MAGIC: &[u8; 8] = b"NVTIERS\x01";
+const COPIES: [&str; 2] = ["tiers.catalog", "tiers.spare"];
+const MARK: &str = "tiers.mark";
+
+/// The file by which a store that is not on tiers is known.
+const PLAIN_STORE: &str = "nvstore";
 
 pub const DATA: &str = "volume";
 pub const BITMAP: &str = "moved";
@@ -19,57 +23,65 @@ pub struct Entry {
     pub id: u64,
     pub tier: String,
     pub moving_to: Option<String>,
+    /// Whether the source may lack a write.
+    pub has_redirected: bool,
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+struct Mark {
+    set: u64,
+    /// Counts the catalog's changes.
+    generation: u64,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 struct Contents {
-    /// In the name of every file, so that no other set's is ever taken for a leftover.
-    set: u64,
-    next_id: u64,
+    mark: Mark,
+    last_id: u64,
     entries: BTreeMap<String, Entry>,
 }
 
 pub struct Catalog {
-    home: Storage,
+    copies: [Sealed; 2],
+    marks: Vec<Sealed>,
+    longest_tier: usize,
     contents: Contents,
-    /// Whether the file may differ from `contents`.
+    /// Whether the files may differ from `contents`.
     is_in_doubt: bool,
 }
 
 impl Catalog {
     /// Finds it on whichever tier has it, or makes it on the first.
     pub fn open(tiers: &[Shelf]) -> Result<Self> {
-        let (mut homes, mut has_volumes) = (Vec::new(), false);
+        let mut found = Vec::new();
         for tier in tiers {
-            let names = tier.storage.list()?;
-            homes.extend(names.iter().any(|name| name == NAME).then_some(tier));
-            has_volumes |= names.iter().any(|name| set_of(name).is_some());
+            let copies =
+                [Sealed::read(&tier.storage, COPIES[0])?, Sealed::read(&tier.storage, COPIES[1])?];
+            let sound = copies.into_iter().enumerate().find_map(|(index, it)| Some((index, it?)));
+            found.extend(sound.map(|(index, contents): (usize, Contents)| (tier, index, contents)));
         }
-        match homes[..] {
-            [] if has_volumes => Err(Error::Invalid(format!(
-                "there are volumes, but no tier given has their {NAME}"
-            ))),
-            [] => {
-                let home = tiers[0].storage.clone();
-                let contents =
-                    Contents { set: home.entropy(), next_id: 0, entries: BTreeMap::new() };
-                let mut catalog = Self { home, contents, is_in_doubt: false };
-                catalog.change(|_| ()).map(|()| catalog)
-            }
-            [home] => {
-                // A process may have died before it made this durable, and files are about to go by it.
-                home.storage.sync_names()?;
-                Ok(Self {
-                    home: home.storage.clone(),
-                    contents: read(&home.storage)?,
-                    is_in_doubt: false,
-                })
-            }
-            [one, other, ..] => Err(Error::Invalid(format!(
-                "the tiers {:?} and {:?} belong to different sets of volumes",
+        let mark = found.first().map(|(.., contents)| contents.mark);
+        tiers.iter().try_for_each(|tier| ensure_belongs(tier, mark))?;
+        if let [(one, ..), (other, ..), ..] = found[..] {
+            return Err(Error::Invalid(format!(
+                "the tiers {:?} and {:?} both have a catalog",
                 one.name, other.name
-            ))),
+            )));
         }
+        let (home, sound, contents) = found.pop().unwrap_or_else(|| {
+            let mark = Mark { set: tiers[0].storage.entropy(), generation: 0 };
+            (&tiers[0], 0, Contents { mark, last_id: 0, entries: BTreeMap::new() })
+        });
+        let mut copies =
+            [Sealed::open(&home.storage, COPIES[0])?, Sealed::open(&home.storage, COPIES[1])?];
+        // A process may have died before this copy was durable, or before the other was the same.
+        copies[sound].sync()?;
+        copies[1 - sound].write(&contents)?;
+        let marks =
+            tiers.iter().map(|tier| Sealed::open(&tier.storage, MARK)).collect::<Result<_>>()?;
+        let longest_tier = tiers.iter().map(|tier| tier.name.len()).max().unwrap_or(0);
+        let mut catalog = Self { copies, marks, longest_tier, contents, is_in_doubt: false };
+        catalog.change(|_| ()).map(|()| catalog)
     }
 
     pub fn entries(&self) -> &BTreeMap<String, Entry> {
@@ -82,12 +94,12 @@ impl Catalog {
 
     /// Durable with the next change.
     pub fn new_id(&mut self) -> u64 {
-        self.contents.next_id += 1;
-        self.contents.next_id
+        self.contents.last_id += 1;
+        self.contents.last_id
     }
 
     pub fn file_name(&self, id: u64, kind: &str) -> String {
-        format!("{:016x}-{id}.{kind}", self.contents.set)
+        format!("{:016x}-{id}.{kind}", self.contents.mark.set)
     }
 
     /// Makes a change, atomically and durably.
@@ -95,15 +107,14 @@ impl Catalog {
         self.ensure_certain()?;
         let mut next = self.contents.clone();
         let answer = edit(&mut next.entries);
-        let body = postcard::to_allocvec(&next).expect("the contents are plain data");
-        let mut draft = self.home.create_file(DRAFT)?;
-        draft.write(0, &[&MAGIC[..], &checksum(&body, 0).to_le_bytes(), &body].concat())?;
-        draft.sync()?;
+        next.mark.generation += 1;
+        // Enough for every volume to be moving between the tiers with the longest names.
+        let most = next.entries.keys().map(|name| name.len() + 2 * self.longest_tier + 48).sum();
+        self.copies.iter_mut().try_for_each(|copy| copy.reserve(most))?;
         self.is_in_doubt = true;
-        self.home
-            .rename(DRAFT, NAME)
-            .and_then(|()| self.home.sync_names())
-            .map_err(Error::in_doubt)?;
+        self.copies.iter_mut().try_for_each(|copy| copy.write(&next)).map_err(Error::in_doubt)?;
+        // A tier that fails must not keep its volumes from leaving it.
+        self.marks.iter_mut().for_each(|mark| _ = mark.write(&next.mark));
         (self.contents, self.is_in_doubt) = (next, false);
         Ok(answer)
     }
@@ -111,15 +122,17 @@ impl Catalog {
     /// Removes the files of this set that no entry refers to.
     pub fn sweep(&self, tiers: &[Shelf]) -> Result<()> {
         let mut used = BTreeSet::new();
-        for Entry { id, tier, moving_to } in self.entries().values() {
+        for Entry { id, tier, moving_to, .. } in self.entries().values() {
             used.insert((tier, self.file_name(*id, DATA)));
-            if let Some(to) = moving_to {
-                used.extend([(to, self.file_name(*id, DATA)), (tier, self.file_name(*id, BITMAP))]);
-            }
+            used.extend(
+                moving_to
+                    .iter()
+                    .flat_map(|to| [DATA, BITMAP].map(|kind| (to, self.file_name(*id, kind)))),
+            );
         }
         for tier in tiers {
             for name in tier.storage.list()? {
-                if set_of(&name) == Some(self.contents.set)
+                if set_of(&name) == Some(self.contents.mark.set)
                     && !used.contains(&(&tier.name, name.clone()))
                 {
                     tier.storage.remove(&name)?;
@@ -130,19 +143,25 @@ impl Catalog {
     }
 }
 
+fn ensure_belongs(tier: &Shelf, catalog: Option<Mark>) -> Result<()> {
+    let (names, own) = (tier.storage.list()?, Sealed::read::<Mark>(&tier.storage, MARK)?);
+    let mut sets = names.iter().filter_map(|name| set_of(name)).chain(own.map(|own| own.set));
+    let fault = match catalog {
+        _ if names.iter().any(|name| name == PLAIN_STORE) => "holds a store that is not on tiers",
+        None if sets.next().is_some() => {
+            "has been used, but no tier given has a sound tiers.catalog"
+        }
+        Some(catalog) if sets.any(|set| set != catalog.set) => "belongs to another set of volumes",
+        Some(catalog) if own.is_some_and(|own| own.generation > catalog.generation) => {
+            "is newer than the catalog, whose tier must be an old copy"
+        }
+        _ => return Ok(()),
+    };
+    Err(Error::Invalid(format!("the tier {:?} {fault}", tier.name)))
+}
+
 fn set_of(file_name: &str) -> Option<u64> {
     let (stem, _) = file_name.rsplit_once('.').filter(|(_, kind)| [DATA, BITMAP].contains(kind))?;
     let (set, id) = stem.split_once('-').filter(|(set, _)| set.len() == 16)?;
     id.parse::<u64>().and(u64::from_str_radix(set, 16)).ok()
-}
-
-fn read(home: &Storage) -> Result<Contents> {
-    let file = home.open_file(NAME)?;
-    let mut bytes = vec![0; file.len() as usize];
-    file.read(0, &mut bytes)?;
-    let rest = bytes.strip_prefix(MAGIC).and_then(<[u8]>::split_first_chunk);
-    let body = rest.filter(|(sum, body)| u64::from_le_bytes(**sum) == checksum(body, 0));
-    body.and_then(|(_, body)| postcard::from_bytes(body).ok()).ok_or_else(|| {
-        Error::corrupt(format_args!("{NAME} fails its checksum, or is of a later version"))
-    })
 }

@@ -3,14 +3,18 @@
 mod balance;
 mod bitmap;
 mod catalog;
+mod sealed;
 mod system;
 mod volume;
 
 use crate::{Error, Request, Result};
 use catalog::Catalog;
+use nvstore::{Db, Options};
 use nvstore_emulator::{Access, Storage};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 use volume::Volume;
@@ -27,12 +31,15 @@ pub struct Tiers {
     /// Locked before a volume is, which is locked before the catalog.
     volumes: Arc<Mutex<BTreeMap<u64, Arc<Volume>>>>,
     balancer: Mutex<Option<balance::Balancer>>,
+    trusts_tmpfs: bool,
 }
 
 struct Shared {
     tiers: Vec<Shelf>,
     catalog: Mutex<Catalog>,
     listener: OnceLock<Listener>,
+    new_volumes_tier: AtomicUsize,
+    has_store: AtomicBool,
 }
 
 struct Shelf {
@@ -87,16 +94,43 @@ impl Tiers {
         }
         let catalog = Catalog::open(&tiers)?;
         let entries = Vec::from_iter(catalog.entries().values().cloned());
-        let shared = Arc::new(Shared { tiers, catalog: catalog.into(), listener: OnceLock::new() });
+        let shared = Arc::new(Shared {
+            tiers,
+            catalog: catalog.into(),
+            listener: OnceLock::new(),
+            new_volumes_tier: 0.into(),
+            has_store: false.into(),
+        });
         let open = |entry: catalog::Entry| Ok((entry.id, Arc::new(Volume::open(&shared, &entry)?)));
         let volumes = entries.into_iter().map(open).collect::<Result<_>>()?;
         lock(&shared.catalog).sweep(&shared.tiers)?;
-        Ok(Self { shared, volumes: Arc::new(Mutex::new(volumes)), balancer: Mutex::default() })
+        Ok(Self {
+            shared,
+            volumes: Arc::new(Mutex::new(volumes)),
+            balancer: Mutex::default(),
+            trusts_tmpfs: false,
+        })
     }
 
-    /// A directory whose files are the volumes, for a traditional engine or for direct use.
+    /// Opens the store whose files are the volumes, or makes one. Its engine has to be a traditional one.
+    pub fn open_store(&self, options: Options) -> Result<Db> {
+        if self.shared.has_store.swap(true, SeqCst) {
+            return Err(Error::Locked);
+        }
+        options.open_in(self.directory(true))
+    }
+
+    /// A directory whose files are the volumes, for direct use.
     pub fn storage(&self) -> Storage {
-        let system = system::System { shared: self.shared.clone(), volumes: self.volumes.clone() };
+        self.directory(false)
+    }
+
+    fn directory(&self, is_stores: bool) -> Storage {
+        let system = system::System {
+            shared: self.shared.clone(),
+            volumes: self.volumes.clone(),
+            is_stores,
+        };
         Storage::of_files(Arc::new(system), &self.shared.tiers[0].storage)
     }
 
@@ -108,12 +142,23 @@ impl Tiers {
     /// Moves a volume, and returns when it is there. Other threads can use it meanwhile. If the
     /// destination is full or goes missing, the move ends and the volume is whole where it was.
     pub fn move_volume(&self, volume: &str, tier: &str) -> Result<()> {
-        let (volume, to) = (self.volume(volume)?, self.shared.tier(tier)?);
-        volume.begin_move(to)?;
-        finish(&volume)?;
-        match volume.tier() == to {
-            true => Ok(()),
-            false => Err(Error::Unavailable(format!("the move to {tier:?} has been stopped"))),
+        self.carry(&*self.volume(volume)?, self.shared.tier(tier)?)
+    }
+
+    /// The same for every volume. New ones start there too, until the set is closed.
+    pub fn move_all(&self, tier: &str) -> Result<()> {
+        let to = self.shared.tier(tier)?;
+        self.shared.new_volumes_tier.store(to, Relaxed);
+        self.all().iter().try_for_each(|(_, volume)| self.carry(volume, to))
+    }
+
+    fn carry(&self, volume: &Volume, to: usize) -> Result<()> {
+        volume.begin_move(to).and_then(|()| finish(volume))?;
+        let stopped = || format!("the move to {:?} has been stopped", self.shared.tiers[to].name);
+        if volume.tier() == to || volume.is_deleted() {
+            Ok(())
+        } else {
+            Err(Error::Unavailable(stopped()))
         }
     }
 

@@ -6,12 +6,21 @@ use super::{Shared, lock};
 use crate::{Error, Request, Result};
 use nvstore_emulator::{FileSystem, RawFile, Site};
 use std::collections::BTreeMap;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 pub struct System {
     pub shared: Arc<Shared>,
     pub volumes: Arc<Mutex<BTreeMap<u64, Arc<Volume>>>>,
+    /// Whether this is the directory of the one store that may be open.
+    pub is_stores: bool,
+}
+
+impl Drop for System {
+    fn drop(&mut self) {
+        self.shared.has_store.fetch_and(!self.is_stores, SeqCst);
+    }
 }
 
 struct Handle(Arc<Volume>);
@@ -26,19 +35,27 @@ impl System {
         let mut volumes = lock(&self.volumes);
         let unlinked = lock(&self.shared.catalog).change(edit)??;
         volumes.extend(new.map(|volume| (volume.id, volume)));
-        unlinked.and_then(|entry| volumes.remove(&entry.id)).inspect(|volume| volume.discard_all());
+        unlinked.and_then(|entry| volumes.remove(&entry.id)).inspect(|volume| volume.delete());
         Ok(())
     }
 }
 
 impl FileSystem for System {
     fn create(&self, name: &str) -> Result<Box<dyn RawFile>> {
-        let (tier, id) = (&self.shared.tiers[0], lock(&self.shared.catalog).new_id());
+        let id = lock(&self.shared.catalog).new_id();
         let file_name = lock(&self.shared.catalog).file_name(id, DATA);
-        let file = tier.storage.create_file(&file_name)?;
-        tier.storage.sync_names()?;
-        let volume = Arc::new(Volume::new(&self.shared, id, 0, file));
-        let entry = Entry { id, tier: tier.name.clone(), moving_to: None };
+        let create = |index: usize| {
+            let storage = &self.shared.tiers[index].storage;
+            storage
+                .create_file(&file_name)
+                .and_then(|file| storage.sync_names().map(|()| (index, file)))
+        };
+        // The tier that was chosen may have filled up or gone since.
+        let (index, file) =
+            create(self.shared.new_volumes_tier.load(Relaxed)).or_else(|_| create(0))?;
+        let (tier, volume) =
+            (&self.shared.tiers[index], Arc::new(Volume::new(&self.shared, id, index, file)));
+        let entry = Entry { id, tier: tier.name.clone(), moving_to: None, has_redirected: false };
         self.relink(Some(volume.clone()), |entries| Ok(entries.insert(name.into(), entry)))?;
         Ok(Box::new(Handle(volume)))
     }

@@ -26,6 +26,8 @@ struct State {
     file: File,
     /// Whether `file` has changed since its last sync.
     is_dirty: bool,
+    /// Whether it has lost its name. Open handles still work, and it moves no further.
+    is_deleted: bool,
     moving: Option<Moving>,
 }
 
@@ -33,11 +35,13 @@ struct Moving {
     tier: usize,
     file: File,
     bitmap: Bitmap,
+    has_redirected: bool,
 }
 
 impl Volume {
     pub fn new(shared: &Arc<Shared>, id: u64, tier: usize, file: File) -> Self {
-        let state = RwLock::new(State { tier, file, is_dirty: true, moving: None });
+        let state =
+            RwLock::new(State { tier, file, is_dirty: true, is_deleted: false, moving: None });
         Self { id, meter: Mutex::default(), shared: shared.clone(), state }
     }
 
@@ -51,7 +55,6 @@ impl Volume {
         }
         let volume = Self::new(shared, entry.id, tier, source.open_file(&data)?);
         let Some(name) = &entry.moving_to else { return Ok(volume) };
-        let bitmap = Bitmap::open(source.open_file(&bits)?)?;
         match shared.tier(name) {
             Ok(to) if shared.tiers[to].storage.exists(&data)? => {
                 let (mut file, mut state) =
@@ -61,9 +64,11 @@ impl Volume {
                     file.resize(state.file.len())?;
                     file.sync()?;
                 }
-                state.moving = Some(Moving { tier: to, file, bitmap });
+                let bitmap = Bitmap::open(shared.tiers[to].storage.open_file(&bits)?)?;
+                state.moving =
+                    Some(Moving { tier: to, file, bitmap, has_redirected: entry.has_redirected });
             }
-            _ if !bitmap.has_redirected => volume.enter(tier, None)?,
+            _ if !entry.has_redirected => volume.enter(tier, None, false)?,
             _ => {
                 return Err(Error::Invalid(format!(
                     "a volume was moving to the tier {name:?}, whose file {data} has its latest writes; \
@@ -80,6 +85,10 @@ impl Volume {
 
     pub fn tier(&self) -> usize {
         self.reading().tier
+    }
+
+    pub fn is_deleted(&self) -> bool {
+        self.reading().is_deleted
     }
 
     /// Where it is going, and the blocks that are left.
@@ -117,12 +126,16 @@ impl Volume {
     pub fn sync(&self) -> Result<()> {
         let mut state = self.writing();
         lock(&self.shared.catalog).ensure_certain()?;
+        if self.ensure_destination(&state).is_err() {
+            self.take_back(&mut state)?;
+        }
         state.sync()
     }
 
     pub fn begin_move(&self, to: usize) -> Result<()> {
         let mut state = self.writing();
         match &state.moving {
+            _ if state.is_deleted => return Ok(()),
             Some(moving) if moving.tier == to => return Ok(()),
             Some(moving) => {
                 let tier = &self.shared.tiers[moving.tier].name;
@@ -131,22 +144,22 @@ impl Volume {
             None if state.tier == to => return Ok(()),
             None => lock(&self.shared.catalog).ensure_certain()?,
         }
-        let [source, destination] = [state.tier, to].map(|tier| &self.shared.tiers[tier].storage);
-        let mut prepare = || {
-            // A shorter length that was not yet durable would leave blocks that the bitmap lacks.
-            state.sync()?;
-            let (mut file, len) =
-                (destination.create_file(&self.file_name(DATA))?, state.file.len());
+        // A shorter length that was not yet durable would leave blocks that the bitmap lacks.
+        state.sync()?;
+        let (destination, len) = (&self.shared.tiers[to].storage, state.file.len());
+        let prepare = || {
+            let mut file = destination.create_file(&self.file_name(DATA))?;
             file.resize(len)?;
+            let bitmap = Bitmap::create(
+                destination.create_file(&self.file_name(BITMAP))?,
+                len.div_ceil(BLOCK),
+            )?;
             destination.sync_names()?;
-            let bitmap =
-                Bitmap::create(source.create_file(&self.file_name(BITMAP))?, len.div_ceil(BLOCK))?;
-            source.sync_names()?;
-            Ok(Moving { tier: to, file, bitmap })
+            Ok(Moving { tier: to, file, bitmap, has_redirected: false })
         };
-        let moving = prepare().inspect_err(|_| self.discard([(to, DATA), (state.tier, BITMAP)]));
+        let moving = prepare().inspect_err(|_| self.discard(to, &[DATA, BITMAP]));
         let moving = moving.map_err(|cause| self.stopped(to, &cause))?;
-        self.enter(state.tier, Some(to))?;
+        self.enter(state.tier, Some(to), false)?;
         state.moving = Some(moving);
         Ok(())
     }
@@ -154,24 +167,20 @@ impl Volume {
     /// Says whether the move is over.
     pub fn copy(&self, blocks: u64) -> Result<bool> {
         let mut state = self.writing();
-        let Some(to) = state.moving.as_ref().map(|moving| moving.tier) else { return Ok(true) };
-        let is_there = self.shared.tiers[to].storage.exists(&self.file_name(DATA));
-        let copied = match is_there {
-            Ok(true) => state.copy(blocks),
-            Ok(false) => Err(Error::Invalid("its file has gone".into())),
-            Err(cause) => Err(cause),
-        };
-        if let Err(cause) = copied {
+        let to = state.moving.as_ref().map(|moving| moving.tier);
+        let Some(to) = to.filter(|_| !state.is_deleted) else { return Ok(true) };
+        if let Err(cause) = self.ensure_destination(&state).and_then(|()| state.copy(blocks)) {
             return self.take_back(&mut state).and(Err(self.stopped(to, &cause)));
         }
         state.sync()?;
         if state.moving.as_ref().is_some_and(|moving| moving.bitmap.migration.left() > 0) {
             return Ok(false);
         }
-        self.enter(to, None)?;
-        self.discard([(state.tier, DATA), (state.tier, BITMAP)]);
+        self.enter(to, None, false)?;
+        self.discard(state.tier, &[DATA]);
+        self.discard(to, &[BITMAP]);
         let Moving { tier, file, .. } = state.moving.take().expect("it was moving");
-        *state = State { tier, file, is_dirty: false, moving: None };
+        (state.tier, state.file) = (tier, file);
         Ok(true)
     }
 
@@ -179,16 +188,31 @@ impl Volume {
         self.take_back(&mut self.writing())
     }
 
-    /// Removes the files of a volume that has left the catalog. Its open handles go on working.
-    pub fn discard_all(&self) {
-        let state = self.reading();
-        self.discard([(state.tier, DATA)]);
-        state.moving.iter().for_each(|it| self.discard([(it.tier, DATA), (state.tier, BITMAP)]));
+    /// Removes the files of a volume that has left the catalog.
+    pub fn delete(&self) {
+        let mut state = self.writing();
+        state.is_deleted = true;
+        self.discard(state.tier, &[DATA]);
+        state.moving.iter().for_each(|moving| self.discard(moving.tier, &[DATA, BITMAP]));
+    }
+
+    /// Its open file would go on taking writes, and lose them on closing.
+    fn ensure_destination(&self, state: &State) -> Result<()> {
+        let Some(moving) = state.moving.as_ref().filter(|_| !state.is_deleted) else {
+            return Ok(());
+        };
+        let is_there = self.shared.tiers[moving.tier].storage.exists(&self.file_name(DATA))?;
+        is_there.then_some(()).ok_or_else(|| Error::Invalid("its file has gone".into()))
     }
 
     /// A destination that fills up ends the move, and not the application's write.
     fn change(&self, change: impl Fn(&mut State) -> Result<()>) -> Result<()> {
         let mut state = self.writing();
+        let source = state.tier;
+        if let Some(moving) = state.moving.as_mut().filter(|moving| !moving.has_redirected) {
+            self.enter(source, Some(moving.tier), true)?;
+            moving.has_redirected = true;
+        }
         match change(&mut state) {
             Err(Error::Full) if state.moving.is_some() => {
                 self.take_back(&mut state).and_then(|()| change(&mut state))
@@ -199,7 +223,7 @@ impl Volume {
 
     fn take_back(&self, state: &mut State) -> Result<()> {
         let State { tier, file, moving: Some(moving), .. } = state else { return Ok(()) };
-        let mut rest = 0..if moving.bitmap.has_redirected { file.len().div_ceil(BLOCK) } else { 0 };
+        let mut rest = 0..if moving.has_redirected { file.len().div_ceil(BLOCK) } else { 0 };
         while !rest.is_empty() {
             let (run, has_moved) =
                 moving.bitmap.migration.run(rest.start..rest.end.min(rest.start + WINDOW));
@@ -209,15 +233,16 @@ impl Volume {
             }
         }
         file.sync()?;
-        self.enter(*tier, None)?;
-        self.discard([(moving.tier, DATA), (*tier, BITMAP)]);
+        self.enter(*tier, None, false)?;
+        self.discard(moving.tier, &[DATA, BITMAP]);
         state.moving = None;
         Ok(())
     }
 
-    fn enter(&self, tier: usize, moving_to: Option<usize>) -> Result<()> {
+    fn enter(&self, tier: usize, moving_to: Option<usize>, has_redirected: bool) -> Result<()> {
         let name = |tier: usize| self.shared.tiers[tier].name.clone();
-        let entry = Entry { id: self.id, tier: name(tier), moving_to: moving_to.map(name) };
+        let entry =
+            Entry { id: self.id, tier: name(tier), moving_to: moving_to.map(name), has_redirected };
         lock(&self.shared.catalog).change(|entries| {
             entries
                 .values_mut()
@@ -227,8 +252,8 @@ impl Volume {
     }
 
     /// What cannot be removed now is swept up at the next opening.
-    fn discard<const N: usize>(&self, files: [(usize, &str); N]) {
-        for (tier, kind) in files {
+    fn discard(&self, tier: usize, kinds: &[&str]) {
+        for kind in kinds {
             _ = self.shared.tiers[tier].storage.remove(&self.file_name(kind));
         }
     }
@@ -265,10 +290,6 @@ impl State {
             self.is_dirty = true;
             return self.file.write(offset, bytes);
         };
-        if !moving.bitmap.has_redirected {
-            moving.file.sync()?;
-            moving.bitmap.note_redirection()?;
-        }
         for edge in [offset, end].into_iter().filter(|edge| edge % BLOCK != 0) {
             moving.fetch(&self.file, edge / BLOCK..edge / BLOCK + 1)?;
         }
