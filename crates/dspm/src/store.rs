@@ -33,6 +33,8 @@ pub struct Meta {
     pub promised: Epoch,
     /// The last that it knows to have been completed.
     pub view: Option<View>,
+    /// The datasets that it may have pages of. A recovery brings those before its view is saved.
+    pub known: Vec<Spec>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -84,6 +86,7 @@ impl Store {
                 incarnation: entropy,
                 promised: Epoch(0),
                 view: None,
+                known: Vec::new(),
             },
         };
         if meta.format != FORMAT {

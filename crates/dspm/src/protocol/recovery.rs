@@ -18,7 +18,7 @@ const DROPPED_AT_ONCE: usize = 4096;
 impl State {
     fn report(&self) -> Report {
         let mut chunks = Vec::new();
-        for spec in self.store.meta.view.iter().flat_map(|view| &view.datasets) {
+        for spec in &self.store.meta.known {
             let owners = self.round.sets.get(&spec.id).map(|set| &set.owners);
             let is_own = |chunk: u32| {
                 owners
@@ -40,7 +40,15 @@ impl State {
         }
     }
 
-    fn install(&mut self, Plan { view, chunks }: &Plan) {
+    fn install(&mut self, Plan { view, chunks }: &Plan) -> Result<()> {
+        // This recovery may not complete, so a dataset that it removes stays known while it has pages.
+        let lingers = |old: &&Spec| {
+            view.datasets.iter().all(|spec| spec.id != old.id)
+                && self.store.stored(old.id, 0..old.pages()).next().is_some()
+        };
+        let known =
+            self.store.meta.known.iter().filter(lingers).chain(&view.datasets).cloned().collect();
+        self.store.save(|meta| meta.known = known)?;
         self.round = Round { members: view.nodes(), ..Round::default() };
         self.store.held.retain(|_, held| held.version.0 > 0);
         let mut spans = Vec::new();
@@ -64,6 +72,7 @@ impl State {
             self.round.sets.insert(spec.id, Set { spec, owners, traffic, moving });
         }
         self.phase = Phase::Installed(view.clone(), spans);
+        Ok(())
     }
 
     /// Drops some pages of datasets that are gone.
@@ -113,7 +122,7 @@ impl Shared {
                 state.store.keep(*serial, record).map(|()| Reply::Done)?
             }
             Recovery::Install(plan) => {
-                state.install(plan);
+                state.install(plan)?;
                 state.round.redo = state.store.edits_in_records()?;
                 Reply::Done
             }

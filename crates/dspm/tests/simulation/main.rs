@@ -17,3 +17,8 @@ fn no_schedule_loses_an_acknowledged_commit_shows_part_of_one_or_ends_below_the_
     );
     assert!([commits, reads, views, wipes, migrations, evictions].iter().all(|&count| count > 0));
 }
+
+#[test]
+fn a_wiped_node_that_dies_between_its_refill_and_the_new_view_still_reports_its_pages() {
+    schedule::run(5583).unwrap();
+}
