@@ -187,3 +187,16 @@ fn a_shard_of_the_loc_study_is_simulated_and_reported() {
     let claims = rows(&read(&home, "out/claims.json"));
     assert!(!claims.is_empty() && claims.iter().all(|claim| claim["verdict"] == "not measured"));
 }
+
+#[test]
+fn a_trace_is_checked_before_anything_runs_and_names_its_cells() {
+    let home = home("");
+    let list = |trace: &str, code| {
+        fs::write(home.path().join("t.csv"), trace).unwrap();
+        run("tiering --quick --list --format json --trace t.csv", &home, code)
+    };
+    let [one, other] = ["1,h,0,Read,0,512,1", "1,h,0,Write,0,512,1"].map(|trace| list(trace, 0).0);
+    assert_ne!(rows(&one).last().unwrap()["trace"], rows(&other).last().unwrap()["trace"]);
+    assert!(list("1,h,0,Read,0,512,1\n1,h,0,Read,x,512,1", 2).1.contains("t.csv, line 2"));
+    assert!(run("loc --list --trace t.csv", &home, 2).1.contains("only the study `tiering`"));
+}
