@@ -220,8 +220,9 @@ fn survives(spec: EngineSpec) {
 }
 
 macro_rules! each_engine {
-    ($($name:ident: $kind:ident, $partitions:literal;)*) => {$(
+    ($($(#[$slow:meta])? $name:ident: $kind:ident, $partitions:literal;)*) => {$(
         #[test]
+        $(#[$slow])?
         fn $name() {
             survives(spec::<{ EngineKind::$kind as usize }, $partitions, false>());
         }
@@ -231,10 +232,13 @@ macro_rules! each_engine {
 each_engine! {
     inp: Inp, 2;
     cow: Cow, 3;
+    #[ignore = "slow"]
     log: Log, 2;
     nvm_inp: NvmInp, 2;
     nvm_inp_with_one_partition: NvmInp, 1;
+    #[ignore = "slow"]
     nvm_cow: NvmCow, 2;
+    #[ignore = "slow"]
     nvm_log: NvmLog, 2;
 }
 

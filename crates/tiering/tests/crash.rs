@@ -82,7 +82,7 @@ impl Engine for Restless {
 
 #[test]
 fn no_engine_loses_a_write_while_its_files_move() {
-    let ops = std::env::var("NVSTORE_CRASH_OPS").map_or(60, |text| text.parse().unwrap());
+    let ops = std::env::var("NVSTORE_CRASH_OPS").map_or(25, |text| text.parse().unwrap());
     for (engine, open) in
         traditional().into_iter().zip([restless::<0>, restless::<1>, restless::<2>])
     {

@@ -201,7 +201,8 @@ impl Schedule {
                 && all.iter().all(agrees)
             {
                 return Ok(forced);
-            } else if !is_writing || !needs_operator {
+            } else if !needs_operator || !is_writing && self.heir.is_none() {
+                // Asynchronous commits go on without a wiped mirror, but only force replaces it.
                 continue;
             } else if round % 20 == 10 {
                 self.world.hosts.iter().for_each(|host| host.order.set(Some(false)));
