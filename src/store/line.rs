@@ -46,10 +46,7 @@ impl Line {
             return false;
         }
         if size < self.expected.load(Relaxed) {
-            let deadline = Instant::now() + Duration::from_nanos(self.linger_ns.load(Relaxed));
-            while !is_queued() && Instant::now() < deadline {
-                std::thread::yield_now();
-            }
+            yield_until(Duration::from_nanos(self.linger_ns.load(Relaxed)), is_queued);
         }
         is_queued()
     }
@@ -100,5 +97,13 @@ impl Drop for Group {
 impl Place {
     pub fn wait(self) -> Result<()> {
         self.0.wait().as_ref().map_err(Error::duplicate).copied()
+    }
+}
+
+/// Lets other threads run until `is_done`, for `patience` at most.
+pub fn yield_until(patience: Duration, is_done: impl Fn() -> bool) {
+    let mut since = None;
+    while !is_done() && since.get_or_insert_with(Instant::now).elapsed() < patience {
+        std::thread::yield_now();
     }
 }

@@ -4,8 +4,9 @@
 //! commit lasts a sync, that could go on for seconds. So a writer first lets through the callers of
 //! other kinds that were waiting when it came. Those of its own kind share its sync instead.
 
+use super::line::yield_until;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 /// Ample for a thread to wake. One that takes longer is waiting for someone else.
 const PATIENCE: Duration = Duration::from_micros(500);
@@ -49,11 +50,7 @@ impl Turns {
 
 impl Count {
     fn let_through(&self) {
-        let (arrived, mut since) = (self.arrived.load(Relaxed), None);
-        while self.passed.load(Relaxed) < arrived
-            && since.get_or_insert_with(Instant::now).elapsed() < PATIENCE
-        {
-            std::thread::yield_now();
-        }
+        let arrived = self.arrived.load(Relaxed);
+        yield_until(PATIENCE, || self.passed.load(Relaxed) >= arrived);
     }
 }

@@ -144,7 +144,10 @@ fn concurrent_transactions_share_their_syncs_and_fail_alone() {
         };
         let syncs = || {
             let steps = sim.take_trace();
-            steps.iter().filter(|step| matches!(step, Step::Sync { .. })).count()
+            steps
+                .iter()
+                .filter(|step| matches!(step, Step::Sync { .. } | Step::SyncRange { .. }))
+                .count()
         };
         sim.start_trace();
         (0..ROUNDS).for_each(|round| write(8, round).unwrap());

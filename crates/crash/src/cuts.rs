@@ -14,9 +14,8 @@ pub fn power_cuts(steps: &[Step], samples: usize) -> impl Iterator<Item = (usize
     let mut random = Xoshiro256PlusPlus::seed_from_u64(1);
     (0..=steps.len()).flat_map(move |made| {
         let next = steps.get(made);
-        let orders = |step: &Step| {
-            matches!(step, Step::Fence { .. } | Step::Sync { .. } | Step::SyncNames { .. })
-        };
+        let orders =
+            |step: &Step| step.ordering_site().is_some() && !matches!(step, Step::Flush { .. });
         let mut images = Vec::new();
         if next.is_none_or(orders) {
             let kept = states(&persistence.pending, Effort::Brief(samples), &mut random);

@@ -2,8 +2,8 @@
 //!
 //! - Aligned 8-byte stores are atomic. A cache line keeps some prefix of its stores, whatever other
 //!   lines do, until it is flushed and fenced. Non-temporal stores are unordered until a fence.
-//! - File writes survive in any subset, torn at sectors, until the file's sync. After a failed sync
-//!   they stay in doubt until they are written again.
+//! - File writes survive in any subset, torn at sectors, until a sync of the file or of their
+//!   range. After a failed sync they stay in doubt until they are written again.
 //! - Lengths and names may survive before their own sync, each alone, and must after it.
 
 use crate::loss::Loss;
@@ -192,6 +192,13 @@ impl Persistence {
                     is_page_of(change, inode)
                         || matches!(*change, Change::Length { inode: own, .. } if own == inode)
                 });
+            }
+            Step::SyncRange { file, offset, len, .. } => {
+                let inode = self.inode(file);
+                let sectors = (inode, offset - offset % SECTOR)..(inode, offset + len);
+                return self.persist(
+                    |change| matches!(change, Change::Bytes { unit, .. } if sectors.contains(unit)),
+                );
             }
             Step::SyncNames { .. } => {
                 return self.persist(|change| matches!(change, Change::Name { .. }));

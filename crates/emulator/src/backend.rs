@@ -74,9 +74,9 @@ pub(crate) trait Backing: Send + Sync {
 ///
 /// # Safety
 /// `span` gives a 16-byte-aligned address and a length that stay readable, and unless the route
-/// is `Indirect` writable, until `resize`, `sync_len` or `fence` is called. Nothing else in the
-/// process changes the bytes that are read. The result of `backing` keeps the span readable past
-/// those calls and past the memory's own end, unless it is resized to less.
+/// is `Indirect` writable, until `resize`, `sync_len`, `fence` or `write_through` is called.
+/// Nothing else in the process changes the bytes that are read. The result of `backing` keeps the
+/// span readable past those calls and past the memory's own end, unless it is resized to less.
 pub(crate) unsafe trait Memory: Send + Sync {
     fn span(&self) -> (*mut u8, usize);
     fn route(&self) -> Route;
@@ -93,8 +93,6 @@ pub(crate) unsafe trait Memory: Send + Sync {
     }
     /// As [`Region::expect_len`](crate::Region::expect_len).
     fn expect_len(&mut self, _len: usize) {}
-    /// As [`Region::start_write_back`](crate::Region::start_write_back).
-    fn start_write_back(&mut self, _from: usize) {}
     /// Hints that every page is about to be written.
     fn populate(&self) {}
     /// Hints that all of a long range is about to be read.
@@ -102,5 +100,9 @@ pub(crate) unsafe trait Memory: Send + Sync {
     fn flush(&mut self, _offset: usize, _len: usize, _site: Site) {}
     fn fence(&mut self, _site: Site) -> Result<()> {
         Ok(())
+    }
+    /// As [`Region::write_through`](crate::Region::write_through), on a disk.
+    fn write_through(&mut self, offset: usize, bytes: &[u8], site: Site) -> Result<()> {
+        self.write(offset, bytes, Store::Cached, site).and_then(|()| self.fence(site))
     }
 }

@@ -119,12 +119,6 @@ impl Region {
         usize::try_from(len).into_iter().for_each(|len| self.memory.expect_len(len));
     }
 
-    /// Hints to a disk that the bytes from `offset` on will not change before the next fence, so
-    /// that it can write them meanwhile. This makes nothing durable.
-    pub fn start_write_back(&mut self, offset: u64) {
-        self.memory.start_write_back(offset as usize);
-    }
-
     /// Borrows `len` bytes.
     #[inline]
     pub fn read(&self, offset: u64, len: usize) -> Result<&[u8]> {
@@ -219,10 +213,28 @@ impl Region {
             }
             return Ok(());
         }
-        let (site, probe) = (Location::caller(), self.tap.as_ref().map(|tap| tap.probe().clone()));
+        let site = Location::caller();
+        self.counted_sync(|memory| memory.fence(site))
+    }
+
+    /// Stores `bytes`, and waits until they are durable. It promises nothing of earlier writes, so
+    /// a disk is spared their pages.
+    #[track_caller]
+    pub fn write_through(&mut self, offset: u64, bytes: &[u8]) -> Result<()> {
+        if self.route != Route::Indirect || !self.is_on_disk() {
+            self.write_nt(offset, bytes)?;
+            return self.fence();
+        }
+        let (start, site) = (self.locate(offset, bytes.len())?, Location::caller());
+        Tap::around(self.tap.as_ref(), Action::Stream, offset, bytes.len(), || ());
+        self.counted_sync(|memory| memory.write_through(start, bytes, site))
+    }
+
+    fn counted_sync(&mut self, sync: impl FnOnce(&mut dyn Memory) -> Result<()>) -> Result<()> {
+        let probe = self.tap.as_ref().map(|tap| tap.probe().clone());
         self.sync(|memory| match probe {
-            Some(probe) => probe.fence(|| memory.fence(site)),
-            None => memory.fence(site),
+            Some(probe) => probe.fence(|| sync(memory)),
+            None => sync(memory),
         })
     }
 

@@ -200,4 +200,14 @@ unsafe impl Memory for FollowedMemory {
             false => self.region.fence(),
         }
     }
+
+    fn write_through(&mut self, offset: usize, bytes: &[u8], site: Site) -> Result<()> {
+        if self.reporter.sink.replaces_flushes() {
+            return self.write(offset, bytes, Store::Cached, site);
+        }
+        let offset = offset as u64;
+        self.region.write_through(offset, bytes)?;
+        self.reporter.report(Change::Write { offset, bytes });
+        Ok(())
+    }
 }

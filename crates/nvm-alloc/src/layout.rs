@@ -12,7 +12,7 @@ pub const CLASS_TABLE: u64 = 256;
 pub const LOG: u64 = 1024;
 
 const MAGIC: [u8; 8] = *b"nvs-pool";
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 
 /// The sizes that a pool is created with and keeps.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -40,6 +40,15 @@ impl Geometry {
     pub(crate) fn heap_start(self) -> u64 {
         (LOG + self.log_size as u64).next_multiple_of(self.chunk_size as u64)
     }
+}
+
+/// What a pool's superblock says.
+#[derive(Debug, Clone, Copy)]
+pub struct Format {
+    pub geometry: Geometry,
+    pub salt: u64,
+    /// From version 2 on, the log may hold chained records.
+    pub has_chains: bool,
 }
 
 /// The first line of a pool. It never changes.
@@ -74,13 +83,13 @@ impl Superblock {
         superblock
     }
 
-    /// The geometry and salt of the pool in `region`, which `owner` must have made.
-    pub fn load(region: &Region, owner: &str) -> Result<(Geometry, u64)> {
+    /// The format of the pool in `region`, which `owner` must have made.
+    pub fn load(region: &Region, owner: &str) -> Result<Format> {
         let superblock = Self::ref_from_bytes(region.read(0, size_of::<Self>())?)
             .ok()
             .filter(|found| found.magic == MAGIC && found.checksum == found.expected_checksum())
             .ok_or_else(|| Error::corrupt("the pool's first line fails its checksum"))?;
-        if superblock.version != VERSION {
+        if !(1..=VERSION).contains(&superblock.version.get()) {
             return Err(Error::Unsupported(format!("pool format version {}", superblock.version)));
         }
         if superblock.owner != padded(owner) {
@@ -92,7 +101,8 @@ impl Superblock {
             chunk_size: superblock.chunk_size.get() as usize,
             log_size: superblock.log_size.get() as usize,
         };
-        Ok((geometry.validate().map_err(Error::corrupt)?, superblock.salt.get()))
+        let geometry = geometry.validate().map_err(Error::corrupt)?;
+        Ok(Format { geometry, salt: superblock.salt.get(), has_chains: superblock.version >= 2 })
     }
 
     fn expected_checksum(&self) -> u64 {

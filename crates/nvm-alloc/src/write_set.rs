@@ -203,6 +203,12 @@ impl WriteSet {
         self.staged.iter().map(|staged| (staged, &self.bytes[staged.with_padding()]))
     }
 
+    /// Bytes in the new blocks.
+    pub fn new_bytes(&self) -> usize {
+        let new = self.staged.iter().filter(|staged| staged.change == Change::New);
+        new.map(|staged| staged.padded as usize).sum()
+    }
+
     /// Gives `write` the offset and bytes of each run of new blocks that follow each other.
     #[inline]
     pub fn for_each_new_run<E>(

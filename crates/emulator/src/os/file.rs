@@ -39,16 +39,24 @@ impl OsFile {
         outcome.map_err(|cause| self.failed("grow", cause))
     }
 
-    /// Starts writing the dirty pages from `offset` on. The next sync reports any failure.
+    /// Writes `bytes` and makes them durable, without the file's other dirty pages.
     #[cfg(target_os = "linux")]
-    pub fn start_write_back(&self, offset: u64) {
-        let (fd, to_the_end) = (std::os::fd::AsRawFd::as_raw_fd(&self.handle), 0);
-        // SAFETY: the descriptor is open, and the call touches no memory of this process.
-        unsafe { libc::sync_file_range(fd, offset as _, to_the_end, libc::SYNC_FILE_RANGE_WRITE) };
+    pub fn write_through(&self, offset: u64, bytes: &[u8], site: Site) -> Result<()> {
+        use rustix::io::{Errno, ReadWriteFlags, pwritev2};
+        match pwritev2(&self.handle, &[io::IoSlice::new(bytes)], offset, ReadWriteFlags::DSYNC) {
+            Ok(written) if written == bytes.len() => Ok(()),
+            // None of these is a failed sync. The flag is from Linux 4.7.
+            Ok(_) | Err(Errno::INTR | Errno::NOSYS | Errno::OPNOTSUPP) => {
+                self.write(offset, bytes, site).and_then(|()| self.sync(site))
+            }
+            Err(cause) => Err(self.failed("sync", cause.into())),
+        }
     }
 
     #[cfg(not(target_os = "linux"))]
-    pub fn start_write_back(&self, _offset: u64) {}
+    pub fn write_through(&self, offset: u64, bytes: &[u8], site: Site) -> Result<()> {
+        self.write(offset, bytes, site).and_then(|()| self.sync(site))
+    }
 
     fn write_zeros(&self, range: Range<u64>) -> io::Result<()> {
         // A page at a time: a larger write gets a larger folio, which is then dirtied whole.

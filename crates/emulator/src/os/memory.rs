@@ -153,10 +153,6 @@ unsafe impl Memory for MappedFile {
         }
     }
 
-    fn start_write_back(&mut self, from: usize) {
-        self.file.start_write_back(from as u64);
-    }
-
     fn sync_len(&mut self, site: Site) -> Result<()> {
         self.fence(site)
     }
@@ -173,6 +169,11 @@ unsafe impl Memory for MappedFile {
         }
         self.unsynced.clear();
         outcome
+    }
+
+    fn write_through(&mut self, offset: usize, bytes: &[u8], site: Site) -> Result<()> {
+        let outcome = self.file.write_through(offset as u64, bytes, site);
+        outcome.or_else(|error| self.keep_unsynced_pages().and(Err(error)))
     }
 
     fn read_ahead(&self, range: Range<usize>) {

@@ -88,7 +88,7 @@ impl RawFile for SimFile {
     }
 
     fn sync(&self, site: Site) -> Result<()> {
-        self.sim.state().sync(self.file, site)
+        self.sim.state().sync(self.file, Step::Sync { file: self.file, site })
     }
 }
 
@@ -151,6 +151,12 @@ unsafe impl Memory for SimMemory {
         }
         self.file.sim.state().record(|| Step::Fence { site });
         Ok(())
+    }
+
+    fn write_through(&mut self, offset: usize, bytes: &[u8], site: Site) -> Result<()> {
+        self.write(offset, bytes, Store::Cached, site)?;
+        let (file, len) = (self.file.file, bytes.len());
+        self.file.sim.state().sync(file, Step::SyncRange { file, offset, len, site })
     }
 }
 

@@ -104,10 +104,10 @@ impl State {
         outcome
     }
 
-    pub fn sync(&mut self, file: FileId, site: Site) -> Result<()> {
+    pub fn sync(&mut self, file: FileId, success: Step) -> Result<()> {
         let outcome = self.attempt("sync", 0);
         self.record(|| match outcome {
-            Ok(()) => Step::Sync { file, site },
+            Ok(()) => success,
             Err(_) => Step::SyncFailed { file },
         });
         outcome

@@ -39,6 +39,8 @@ pub enum Step {
     Fence { site: Site },
     /// A file's length and page cache were synced.
     Sync { file: FileId, site: Site },
+    /// Only these bytes of a file were synced.
+    SyncRange { file: FileId, offset: usize, len: usize, site: Site },
     /// A file's sync failed: its dirty pages stay readable, and no later sync writes them.
     SyncFailed { file: FileId },
 }
@@ -50,7 +52,8 @@ impl Step {
             Self::SyncNames { site }
             | Self::Flush { site, .. }
             | Self::Fence { site }
-            | Self::Sync { site, .. } => Some(site),
+            | Self::Sync { site, .. }
+            | Self::SyncRange { site, .. } => Some(site),
             _ => None,
         }
     }

@@ -31,6 +31,15 @@ pub enum Item<'a> {
     NewBlock { offset: u64, size: usize, checksum: &'a [u8] },
 }
 
+/// How new blocks reach the region.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum NewBlocks {
+    /// Before the record, which has only their checksums.
+    Direct,
+    /// As patches.
+    Logged,
+}
+
 /// The items of a body.
 #[inline]
 pub fn items(mut body: &[u8]) -> impl Iterator<Item = Item<'_>> {
@@ -130,14 +139,16 @@ impl Body {
 
     /// Becomes the description of a sealed write set.
     #[inline]
-    pub fn describe(&mut self, blocks: &Blocks) -> Result<()> {
+    pub fn describe(&mut self, blocks: &Blocks, new: NewBlocks) -> Result<()> {
         self.clear();
         for (staged, bytes) in blocks.staged.iter() {
             let offset = staged.offset;
             match staged.change {
                 Change::Dropped => {}
-                Change::New => self.push(offset, staged.size | NEW_BLOCK, &bytes[..CHECKSUM]),
-                Change::Replaced | Change::Voided => self.push_patch(offset, bytes),
+                Change::New if new == NewBlocks::Direct => {
+                    self.push(offset, staged.size | NEW_BLOCK, &bytes[..CHECKSUM]);
+                }
+                Change::New | Change::Replaced | Change::Voided => self.push_patch(offset, bytes),
                 Change::Edited => for_each_change(&blocks.region, staged, bytes, |range| {
                     self.push_patch(offset + range.start as u64, &bytes[range]);
                 })?,

@@ -1,7 +1,7 @@
 //! The commit protocols.
 
 use super::Log;
-use super::body::{Body, for_each_change, longest_body, patches};
+use super::body::{Body, NewBlocks, for_each_change, longest_body, patches};
 use super::record::{HEADER, Kind, Spill};
 use crate::blocks::{Blocks, place};
 use crate::heap::Heap;
@@ -21,6 +21,14 @@ pub enum Failure {
     Applying(Error),
 }
 
+/// What a redo record holds.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Form {
+    Plain,
+    Spilled,
+    Chained,
+}
+
 impl Log {
     /// Finds room for the longest spill that the heap's write set and `frees` could need.
     pub fn prepare(&self, heap: &mut Heap, frees: &[Ptr]) -> Result<()> {
@@ -29,11 +37,6 @@ impl Log {
             return Ok(());
         }
         heap.make_room(heap.root.top.get() + longest, true)
-    }
-
-    #[inline]
-    fn longest_record(&self) -> usize {
-        self.size / 4
     }
 
     /// Makes the heap's write set durable and applies it. Space from `free_from` on is
@@ -48,32 +51,17 @@ impl Log {
 
     #[inline]
     fn commit_redo(&mut self, heap: &mut Heap, free_from: u64) -> Result<(), Failure> {
-        let mut prepare = || {
-            // First, so that these lines are on their way while the record is made.
-            self.homes.flush(&mut heap.blocks.region)?;
-            heap.blocks.seal_staged();
-            write_new_blocks(&mut heap.blocks)?;
-            self.body.describe(&heap.blocks)?;
-            self.spill_if_large(heap, free_from)
+        let form = self.describe_redo(heap, free_from).map_err(Failure::Refused)?;
+        let (region, is_spilled) = (&mut heap.blocks.region, form == Form::Spilled);
+        let logged = match form {
+            Form::Chained => self.append_link(region),
+            Form::Plain | Form::Spilled => self.append_and_fence(region, is_spilled),
         };
-        let is_spilled = prepare().map_err(Failure::Refused)?;
-        let region = &mut heap.blocks.region;
-        let appended = match self.protocol {
-            Protocol::Wal => self.append_in_two_steps(region, is_spilled),
-            _ => self.append(region, Kind::Redo, is_spilled),
-        };
-        // Orders the record, its new blocks and the last commit's home lines before this commit's
-        // home lines.
-        appended.and_then(|()| region.fence()).map_err(Failure::InDoubt)?;
-        self.homes.clear();
+        logged.map_err(Failure::InDoubt)?;
         let mut apply = || {
             self.witness(region)?;
             let body = if is_spilled { &self.redo } else { &self.body };
             self.homes.store_all(region, patches(body.items()))?;
-            if region.is_on_disk() && self.homes.are_many() {
-                // The disk works on the homes while the writers wake and prepare the next commit.
-                region.start_write_back(heap.geometry.heap_start());
-            }
             // The next transaction may allocate the spill's space, so replay must not need it.
             if is_spilled { self.settle(region) } else { Ok(()) }
         };
@@ -83,11 +71,36 @@ impl Log {
         Ok(())
     }
 
+    /// Does all that comes before the record is written.
+    #[inline]
+    fn describe_redo(&mut self, heap: &mut Heap, free_from: u64) -> Result<Form> {
+        if heap.blocks.region.is_on_disk() && self.describe_link(&mut heap.blocks)? {
+            return Ok(Form::Chained);
+        }
+        // First, so that these lines are on their way while the record is made.
+        self.homes.flush(&mut heap.blocks.region)?;
+        heap.blocks.seal_staged();
+        write_new_blocks(&mut heap.blocks)?;
+        self.body.describe(&heap.blocks, NewBlocks::Direct)?;
+        Ok(if self.spill_if_large(heap, free_from)? { Form::Spilled } else { Form::Plain })
+    }
+
+    #[inline]
+    fn append_and_fence(&mut self, region: &mut Region, is_spilled: bool) -> Result<()> {
+        match self.protocol {
+            Protocol::Wal => self.append_in_two_steps(region, is_spilled)?,
+            _ => self.append(region, Kind::Redo, is_spilled)?,
+        }
+        // Orders the record, its new blocks and the earlier commits' home lines before this
+        // commit's home lines.
+        region.fence().map(|()| self.homes.clear())
+    }
+
     fn commit_undo(&mut self, heap: &mut Heap, free_from: u64) -> Result<(), Failure> {
         let mut redo = Body::default();
         let mut prepare = || {
             heap.blocks.seal_staged();
-            redo.describe(&heap.blocks)?;
+            redo.describe(&heap.blocks, NewBlocks::Direct)?;
             self.body.clear();
             for (offset, new) in patches(redo.items()) {
                 self.body.push_patch(offset, heap.blocks.region.read(offset, new.len())?);

@@ -17,9 +17,8 @@ impl Homes {
         self.patches.is_empty()
     }
 
-    /// Whether they are worth a request of their own to a disk.
-    pub fn are_many(&self) -> bool {
-        self.patches.len() > 4
+    pub fn len(&self) -> usize {
+        self.patches.len()
     }
 
     #[inline]

@@ -4,8 +4,10 @@
 //! last two records at most, whatever the size of the store or the length of the run, and finds
 //! them by their sequence numbers. A record takes at most a quarter of the ring, so the one being
 //! written never reaches those two. A larger body is spilled past the top of the heap.
+//! On a disk, a [chain] of records may take the place of the older of the two.
 
 mod body;
+mod chain;
 mod commit;
 mod homes;
 mod record;
@@ -13,9 +15,10 @@ mod recovery;
 
 pub use commit::{Failure, apply_volatile};
 
-use crate::layout::{LOG, WITNESS};
-use crate::{Geometry, Protocol};
+use crate::Protocol;
+use crate::layout::{Format, LOG, WITNESS};
 use body::Body;
+use chain::Chain;
 use homes::Homes;
 use nvstore_emulator::{Region, Result, SECTOR};
 use record::{HEADER, Header, Kind, Seq};
@@ -26,6 +29,7 @@ use zerocopy::IntoBytes;
 pub struct LogEvents {
     pub wraps: u64,
     pub spills: u64,
+    pub chains: u64,
 }
 
 pub struct Log {
@@ -37,13 +41,15 @@ pub struct Log {
     tail: u64,
     last: Seq,
     homes: Homes,
+    chain: Chain,
+    may_chain: bool,
     /// The record being built, and for `undo` the new bytes.
     body: Body,
     redo: Body,
 }
 
 impl Log {
-    pub fn new(geometry: Geometry, salt: u64, protocol: Protocol) -> Self {
+    pub fn new(Format { geometry, salt, has_chains }: Format, protocol: Protocol) -> Self {
         Self {
             events: LogEvents::default(),
             protocol,
@@ -52,6 +58,8 @@ impl Log {
             tail: LOG,
             last: Seq::default(),
             homes: Homes::default(),
+            chain: Chain::default(),
+            may_chain: has_chains,
             body: Body::default(),
             redo: Body::default(),
         }
@@ -59,6 +67,11 @@ impl Log {
 
     fn end(&self) -> u64 {
         LOG + self.size as u64
+    }
+
+    #[inline]
+    fn longest_record(&self) -> usize {
+        self.size / 4
     }
 
     /// Where the record after one of `size` bytes at `offset` may start. Each has sectors of its
@@ -96,7 +109,10 @@ impl Log {
         }
         let offset = self.tail;
         (self.last, self.tail) = (self.last.next(), Self::after(offset, size));
-        (offset, Header::new(self.last, kind, is_spilled, self.body.items()))
+        let header =
+            Header::new(self.last, kind, is_spilled, self.chain.earlier, self.body.items());
+        self.chain.note(kind, size);
+        (offset, header)
     }
 
     /// Notes that the last record is durable, so that later damage to it is an error and not a

@@ -15,8 +15,8 @@ impl Seq {
         Self(self.0.wrapping_add(1))
     }
 
-    pub fn previous(self) -> Self {
-        Self(self.0.wrapping_sub(1))
+    pub fn back(self, records: u64) -> Self {
+        Self(self.0.wrapping_sub(records))
     }
 }
 
@@ -31,6 +31,8 @@ pub enum Kind {
     Redo = 3,
     /// Old bytes, to be restored unless a later record exists.
     Undo = 4,
+    /// New bytes, made durable without the homes of the records before it.
+    Chained = 5,
 }
 
 /// It starts a sector. `tag` covers the rest of it, its offset and the pool's salt, so neither a
@@ -47,7 +49,8 @@ pub struct Header {
     pub is_spilled: bool,
     /// The header is a commit record: the body and its new blocks were durable before it.
     pub follows_body: bool,
-    reserved: u8,
+    /// The homes of the record before this one, and of this many more, were not durable yet.
+    pub earlier: u8,
 }
 
 pub const HEADER: usize = size_of::<Header>();
@@ -56,9 +59,9 @@ const _: () = assert!(HEADER == 32);
 
 impl Header {
     #[inline]
-    pub fn new(seq: Seq, kind: Kind, is_spilled: bool, body: &[u8]) -> Self {
+    pub fn new(seq: Seq, kind: Kind, is_spilled: bool, earlier: u8, body: &[u8]) -> Self {
         let (body_checksum, body_len) = (checksum(body, seq.0).into(), (body.len() as u32).into());
-        Self { body_checksum, body_len, kind, is_spilled, ..Self::witness(seq) }
+        Self { body_checksum, body_len, kind, is_spilled, earlier, ..Self::witness(seq) }
     }
 
     #[inline]
@@ -71,7 +74,7 @@ impl Header {
             kind: Kind::Witness,
             is_spilled: false,
             follows_body: false,
-            reserved: 0,
+            earlier: 0,
         }
     }
 

@@ -45,13 +45,15 @@ impl Log {
             Some(record) => (record, is_witnessed),
             None if is_witnessed || follows_body => return Err(damaged()),
             // A record is begun only when the one before is durable.
-            None => (self.read(region, &ring, newest.previous()).ok_or_else(damaged)?, true),
+            None => (self.read(region, &ring, newest.back(1)).ok_or_else(damaged)?, true),
         };
 
-        if last.header.kind == Kind::Redo && !is_durable {
-            let before = self.read(region, &ring, last.header.seq().previous());
-            self.replay_predecessor(region, &before.ok_or_else(damaged)?, &last)?;
-            if access == Access::ReadWrite {
+        if last.header.kind == Kind::Chained || last.header.kind == Kind::Redo && !is_durable {
+            for distance in (1..=u64::from(last.header.earlier) + 1).rev() {
+                let before = self.read(region, &ring, last.header.seq().back(distance));
+                self.replay_predecessor(region, &before.ok_or_else(damaged)?, &last)?;
+            }
+            if access == Access::ReadWrite && !is_durable {
                 self.persist_again(region, &last)?;
             }
         }
@@ -114,8 +116,8 @@ impl Log {
         })
     }
 
-    /// Replays the record before `last`, whose home lines wait for the fence of `last`. Patches
-    /// to blocks that it freed and `last` reused are left out.
+    /// Replays a record before `last` whose home lines may not be durable. Patches to blocks that
+    /// were freed, and that `last` reused, are left out.
     fn replay_predecessor(
         &mut self,
         region: &mut Region,

@@ -7,7 +7,7 @@ pub mod view;
 use crate::block::parse;
 use crate::blocks::Blocks;
 use crate::heap::{Heap, Root};
-use crate::layout::{self, Superblock};
+use crate::layout::{self, Format, Superblock};
 use crate::log::Log;
 use crate::{Geometry, Protocol, Ptr, Purpose, write_set::Change};
 use nvstore_emulator::{Access, Error, Result, Storage};
@@ -87,13 +87,13 @@ impl Pool {
             Self::create(storage, options)?;
         }
         let mut region = storage.open_region(NAME)?;
-        let (geometry, salt) = Superblock::load(&region, options.owner)?;
+        let format @ Format { geometry, salt, .. } = Superblock::load(&region, options.owner)?;
         if access == Access::ReadWrite {
             // Orders the pool's name before every commit. The process that set it may have died
             // before its sync.
             storage.sync_names()?;
         }
-        let mut log = Log::new(geometry, salt, options.protocol);
+        let mut log = Log::new(format, options.protocol);
         log.recover(&mut region, access)?;
 
         let mut heap = Heap::new(Blocks::new(region, salt), geometry, options.max_size);
@@ -123,7 +123,8 @@ impl Pool {
             region.write(0, Superblock::new(options.owner, geometry, salt).as_bytes())?;
             region.flush(0, layout::LOG as usize)?;
             // Its fence orders all of the above before the rename.
-            Log::new(geometry, salt, options.protocol).settle(region)?;
+            Log::new(Format { geometry, salt, has_chains: true }, options.protocol)
+                .settle(region)?;
             storage.rename(UNFINISHED_POOL, NAME)
         };
         // The first error is the one to report, and the next creation replaces any leftover.
@@ -311,7 +312,7 @@ impl Pool {
         ];
         if let Some((log, _)) = &self.durable {
             events.extend([("log wrap", log.events.wraps), ("log spill", log.events.spills)]);
-            events.push(("relocation", self.shrinking.steps));
+            events.extend([("log chain", log.events.chains), ("relocation", self.shrinking.steps)]);
         }
         events
     }

@@ -33,6 +33,7 @@ const MODULES: Rules = &[
     ("emulator/file:sync", Recovery),
     ("emulator/region:flush", Recovery),
     ("emulator/region:fence", Recovery),
+    ("emulator/region:write_through", Recovery),
     ("nvm-alloc/log", Recovery),
     ("nvm-alloc/heap", Storage),
     // SSTables are read through the journal's handles.

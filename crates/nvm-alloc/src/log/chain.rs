@@ -1,0 +1,67 @@
+//! Commits that sync only their own record, on a disk.
+//!
+//! There a fence writes every dirty page, and each costs about a sixth of a sync. So commits that
+//! dirty several pages form a *chain*: each puts all its bytes in the log, new blocks too, and
+//! syncs that range alone. The ordinary commit that ends the chain writes each page once, however
+//! often it was changed.
+
+use super::Log;
+use super::body::NewBlocks;
+use super::record::Kind;
+use crate::blocks::Blocks;
+use crate::{Protocol, write_set::WriteSet};
+use nvstore_emulator::{Region, Result, SECTOR};
+
+/// One page more costs a sync little, and a chain would only make the wait for it uneven.
+const FEWEST_HOMES: usize = 2;
+
+/// Bounds the wait of the commit that ends a chain.
+const MOST_HOMES: usize = 1024;
+
+/// The records whose homes are not durable: the last one, and those that it is chained to.
+#[derive(Default)]
+pub struct Chain {
+    /// How many come before the last.
+    pub earlier: u8,
+    bytes: usize,
+}
+
+impl Chain {
+    #[inline]
+    pub fn note(&mut self, kind: Kind, record_size: usize) {
+        let bytes = record_size.next_multiple_of(SECTOR);
+        *self = match kind {
+            Kind::Chained => Self { earlier: self.earlier + 1, bytes: self.bytes + bytes },
+            _ => Self { earlier: 0, bytes },
+        };
+    }
+}
+
+impl Log {
+    /// Seals and describes a write set for a chained record, or says that it should not be one.
+    pub(super) fn describe_link(&mut self, blocks: &mut Blocks) -> Result<bool> {
+        if !self.is_worth_chaining(&blocks.staged) {
+            return Ok(false);
+        }
+        blocks.seal_staged();
+        self.body.describe(blocks, NewBlocks::Logged)?;
+        let size = self.body.record_size();
+        // The other half is for the record that ends the chain, and the gap where the ring wraps.
+        Ok(size <= self.longest_record() && self.chain.bytes + size <= self.size / 2)
+    }
+
+    fn is_worth_chaining(&self, staged: &WriteSet) -> bool {
+        self.may_chain
+            && self.protocol != Protocol::Wal
+            && self.chain.earlier < u8::MAX
+            && (FEWEST_HOMES..MOST_HOMES).contains(&self.homes.len())
+            && staged.new_bytes() <= self.longest_record()
+    }
+
+    pub(super) fn append_link(&mut self, region: &mut Region) -> Result<()> {
+        let (offset, header) = self.place_record(Kind::Chained, false);
+        self.events.chains += u64::from(header.earlier == 0);
+        // Orders the record before its own home lines. Those of the chain stay in doubt.
+        region.write_through(offset, self.body.frame(&header.placed(self.salt, offset)))
+    }
+}
