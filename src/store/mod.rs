@@ -194,14 +194,16 @@ impl Store {
         self.lock_all_and_unpin()?.iter_mut().map(seal).fold(Ok(()), Result::and)
     }
 
-    #[inline]
+    #[inline(always)]
     fn before_writing(&self) -> Result<()> {
         self.identity.ensure_outside()?;
         self.backlog.wait_for_room();
         if self.pins.has_released() {
             self.lock_all_and_unpin()?;
         }
-        self.storage().sink().map_or(Ok(()), |sink| sink.admit())?;
+        if let Some(sink) = self.storage().sink() {
+            sink.admit()?;
+        }
         self.storage().ensure_writable()
     }
 
@@ -227,7 +229,7 @@ impl Store {
     }
 
     /// Locks a partition for a transaction, on which the writers ahead may count for their sync.
-    #[inline]
+    #[inline(always)]
     fn queue(&self, index: usize) -> Result<Exclusive<'_>> {
         let state =
             self.turns.take(Caller::WriterOfOnePartition, || self.partitions[index].queue());

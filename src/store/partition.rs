@@ -91,7 +91,8 @@ impl Partition {
         state.ensure_whole()?;
         let shares_sync = self.line.is_some() || state.deferred.is_some();
         let outcome = state.commit(shares_sync, work);
-        self.sync(state).map_err(E::from).and(outcome)
+        self.sync(state)?;
+        outcome
     }
 
     /// Runs `work` as one transaction, and syncs only if the window is full or others wait.
@@ -114,7 +115,7 @@ impl Partition {
         outcome
     }
 
-    #[inline]
+    #[inline(always)]
     fn sync(&self, mut state: Exclusive) -> Result<()> {
         match &self.line {
             Some(line) => Self::share_sync(line, state),
@@ -232,10 +233,16 @@ impl State {
         outcome
     }
 
-    #[inline]
+    #[inline(always)]
     fn sync(&mut self) -> Result<()> {
+        match self.deferred.take() {
+            None => self.engine.sync().and_then(|()| self.confirm()),
+            Some(window) => self.sync_deferred(&window),
+        }
+    }
+
+    fn sync_deferred(&mut self, window: &Window) -> Result<()> {
         let outcome = self.engine.sync().and_then(|()| self.confirm());
-        let Some(window) = self.deferred.take() else { return outcome };
         // The engine may have dropped commits that were read, and no later one may outlive them.
         self.break_unless(&outcome);
         outcome.map(|()| window.close()).map_err(Error::in_doubt)

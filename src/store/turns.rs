@@ -33,9 +33,19 @@ impl Turns {
         Self(are_commits_slow.then(Default::default))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn take<Guard>(&self, caller: Caller, lock: impl FnOnce() -> Guard) -> Guard {
-        let Some(counts) = &self.0 else { return lock() };
+        match &self.0 {
+            Some(counts) => Self::take_in_turn(counts, caller, lock),
+            None => lock(),
+        }
+    }
+
+    fn take_in_turn<Guard>(
+        counts: &[Count; 3],
+        caller: Caller,
+        lock: impl FnOnce() -> Guard,
+    ) -> Guard {
         if caller != Caller::Reader {
             let others = counts.iter().enumerate().filter(|(kind, _)| *kind != caller as usize);
             others.for_each(|(_, count)| count.let_through());

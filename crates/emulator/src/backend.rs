@@ -1,6 +1,6 @@
 //! What a directory must offer for regions and files to be built on it.
 
-use crate::cpu::Flush;
+use crate::cpu::{self, Flush};
 use crate::{Access, Error, Medium, Result, Site};
 use std::path::Path;
 
@@ -51,6 +51,22 @@ pub trait RawFile: Send + Sync {
 pub(crate) enum Store {
     Cached,
     NonTemporal,
+}
+
+impl Store {
+    /// # Safety
+    /// `to` is writable for all of `bytes`, which lie elsewhere. To stream, it and their length are
+    /// multiples of [`cpu::STREAM_UNIT`].
+    #[inline(always)]
+    pub unsafe fn apply(self, to: *mut u8, bytes: &[u8]) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match self {
+                Self::Cached => to.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()),
+                Self::NonTemporal => cpu::stream(to, bytes),
+            }
+        }
+    }
 }
 
 /// How a region's stores reach its memory.

@@ -14,7 +14,7 @@ pub(crate) enum Flush {
 /// Non-temporal stores move this many bytes, at addresses aligned to it.
 pub(crate) const STREAM_UNIT: usize = 16;
 
-pub(crate) use arch::{best_flush, fence, flush_line, prefetch, stream};
+pub(crate) use arch::{best_flush, claim, fence, flush_line, prefetch, stream};
 
 #[cfg(target_arch = "x86_64")]
 mod arch {
@@ -80,6 +80,13 @@ mod arch {
         // SAFETY: a prefetch never faults, whatever the address.
         unsafe { x86::_mm_prefetch::<{ x86::_MM_HINT_T0 }>(line.cast()) }
     }
+
+    /// Fetches a line to write it. Processors without the instruction skip it.
+    #[inline]
+    pub fn claim(line: *const u8) {
+        // SAFETY: a prefetch never faults, whatever the address, and changes no memory.
+        unsafe { asm!("prefetchw [{}]", in(reg) line, options(nostack, readonly, preserves_flags)) }
+    }
 }
 
 /// Other processors persist through the sync path, so these serve volatile regions only.
@@ -103,4 +110,6 @@ mod arch {
     pub fn fence() {}
 
     pub fn prefetch(_: *const u8) {}
+
+    pub fn claim(_: *const u8) {}
 }

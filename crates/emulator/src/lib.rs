@@ -47,6 +47,13 @@ pub fn prefetch<T>(item: &T) {
     cpu::prefetch(std::ptr::from_ref(item).cast());
 }
 
+/// Hints that all of `item` will be written soon. Lines that another processor wrote last then come
+/// together, and not one after the other.
+#[inline(always)]
+pub fn claim<T>(item: *const T) {
+    (0..size_of::<T>()).step_by(LINE).for_each(|at| cpu::claim(item.cast::<u8>().wrapping_add(at)));
+}
+
 /// Bytes in a cache line: the unit of flushes, loads and stores.
 pub const LINE: usize = 64;
 

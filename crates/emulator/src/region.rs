@@ -1,7 +1,7 @@
 //! Byte-addressable memory, persistent or volatile.
 
 use crate::backend::{Memory, Route, Store};
-use crate::cpu::{self, STREAM_UNIT};
+use crate::cpu::{self, Flush, STREAM_UNIT};
 use crate::model::{Action, Tap};
 use crate::storage::WriteGate;
 use crate::view::Views;
@@ -152,6 +152,12 @@ impl Region {
         cpu::prefetch(first.wrapping_add(len.saturating_sub(1)));
     }
 
+    /// Hints that this line will be written soon.
+    #[inline]
+    pub fn claim(&self, offset: u64) {
+        cpu::claim(self.base.wrapping_add(offset as usize));
+    }
+
     /// Borrows bytes of a volatile region to change them in place. All count as written.
     #[inline]
     pub fn edit(&mut self, offset: u64, len: usize) -> Result<&mut [u8]> {
@@ -165,7 +171,7 @@ impl Region {
     }
 
     /// Stores `bytes` through the cache.
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     pub fn write(&mut self, offset: u64, bytes: &[u8]) -> Result<()> {
         self.store(offset, bytes, Store::Cached, Location::caller())
@@ -184,22 +190,27 @@ impl Region {
     }
 
     /// Starts writing back the lines that hold these bytes. The next fence waits for them.
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     pub fn flush(&mut self, offset: u64, len: usize) -> Result<()> {
-        let (start, site) = (self.locate(offset, len)?, Location::caller());
+        let start = self.locate(offset, len)?;
+        match (self.route, &self.tap) {
+            // SAFETY: direct routes are page-aligned mappings, so each line is mapped.
+            (Route::Direct(how), None) => unsafe { flush_lines(how, self.base, start, len) },
+            _ => self.flush_observed(start, len, Location::caller()),
+        }
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn flush_observed(&mut self, start: usize, len: usize, site: Site) {
         let flush = || match self.route {
-            Route::Direct(how) => {
-                for line in lines(start, len) {
-                    // SAFETY: direct routes are page-aligned mappings, so the line is mapped.
-                    unsafe { cpu::flush_line(how, self.base.add(line)) }
-                }
-            }
+            // SAFETY: as in `flush`.
+            Route::Direct(how) => unsafe { flush_lines(how, self.base, start, len) },
             Route::Volatile => {}
             Route::Indirect => self.memory.flush(start, len, site),
         };
-        Tap::around(self.tap.as_ref(), Action::Flush, offset, len, flush);
-        Ok(())
+        Tap::around(self.tap.as_ref(), Action::Flush, start as u64, len, flush);
     }
 
     /// Waits until this thread's flushes and non-temporal writes are durable.
@@ -245,7 +256,7 @@ impl Region {
         outcome
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn store(
         &mut self,
         offset: u64,
@@ -254,24 +265,35 @@ impl Region {
         site: Site,
     ) -> Result<()> {
         let start = self.locate(offset, bytes.len())?;
+        if self.tap.is_some() || self.route == Route::Indirect {
+            return self.store_observed(start, bytes, store, site);
+        }
+        // SAFETY: the range is inside the writable span, which `bytes` cannot overlap while `self`
+        // is borrowed exclusively. `write_nt` has checked the alignment for streaming.
+        unsafe { store.apply(self.base.add(start), bytes) };
+        Ok(())
+    }
+
+    /// Stores a located range through the probe, the memory's own `write`, or both.
+    #[inline(never)]
+    fn store_observed(
+        &mut self,
+        start: usize,
+        bytes: &[u8],
+        store: Store,
+        site: Site,
+    ) -> Result<()> {
         let write = || {
             if self.route == Route::Indirect {
                 self.gate.pass()?;
                 return self.memory.write(start, bytes, store, site);
             }
-            // SAFETY: the range is inside the writable span, which `bytes` cannot overlap while
-            // `self` is borrowed exclusively. `write_nt` has checked the alignment for streaming.
-            unsafe {
-                let to = self.base.add(start);
-                match store {
-                    Store::Cached => to.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()),
-                    Store::NonTemporal => cpu::stream(to, bytes),
-                }
-            }
+            // SAFETY: as in `store`.
+            unsafe { store.apply(self.base.add(start), bytes) };
             Ok(())
         };
         let action = if store == Store::Cached { Action::Write } else { Action::Stream };
-        Tap::around(self.tap.as_ref(), action, offset, bytes.len(), write)
+        Tap::around(self.tap.as_ref(), action, start as u64, bytes.len(), write)
     }
 
     #[inline]
@@ -286,6 +308,16 @@ impl Region {
     fn out_of_bounds(&self, offset: u64, len: usize) -> Error {
         let end = self.len;
         Error::corrupt(format_args!("the region ends at {end}, before the {len} bytes at {offset}"))
+    }
+}
+
+/// # Safety
+/// Each line that the range touches is mapped.
+#[inline(always)]
+unsafe fn flush_lines(how: Flush, base: *const u8, start: usize, len: usize) {
+    for line in lines(start, len) {
+        // SAFETY: the caller's promise.
+        unsafe { cpu::flush_line(how, base.add(line)) }
     }
 }
 

@@ -65,7 +65,7 @@ impl HashPath {
     }
 
     /// The record that may have this key. Only its key can say.
-    #[inline]
+    #[inline(always)]
     pub fn candidate(&self, hash: KeyHash) -> Option<Ptr> {
         let buckets = self.buckets.get()?.as_ref()?;
         let (first, tag) = buckets.place(hash);

@@ -64,6 +64,7 @@ impl Table {
         check_sizes(key, value)?;
         let hash = KeyHash::of(key);
         self.hash_path.iter().for_each(|path| path.prefetch(hash));
+        self.pool.expect_write();
         if let Some(record) = self.tree.append(&mut self.pool, Record::new(key, value))? {
             self.note_change(hash, None, Some(record));
             return Ok(());
@@ -92,11 +93,16 @@ impl Table {
     pub fn patch(&mut self, key: &[u8], offset: usize, bytes: &[u8]) -> Result<bool> {
         self.pool.ensure_writable()?;
         let hash = KeyHash::of(key);
-        let found =
-            self.shortcut(key, hash).map_or_else(|| self.search(key, hash), |hit| Ok(Some(hit)));
-        let Some((ptr, record)) = found? else { return Ok(false) };
+        self.pool.expect_write();
+        let (ptr, len) = match self.shortcut(key, hash) {
+            Some((ptr, record)) => (ptr, record.value.len()),
+            None => match self.search(key, hash)? {
+                Some((ptr, record)) => (ptr, record.value.len()),
+                None => return Ok(false),
+            },
+        };
         // The length that refuses a patch may be damaged.
-        check_patch(record.value.len(), offset, bytes.len())
+        check_patch(len, offset, bytes.len())
             .or_else(|refusal| self.pool.read(ptr).and(Err(refusal)))?;
         Record::patch(&mut self.pool, ptr, key, offset, bytes).map(|()| true)
     }
@@ -124,7 +130,9 @@ impl Table {
     #[inline]
     pub fn sync(&mut self) -> Result<()> {
         self.pool.sync().inspect_err(|_| self.forget_moved())?;
-        self.moved.clear();
+        if !self.moved.is_empty() {
+            self.moved.clear();
+        }
         Ok(())
     }
 
@@ -166,13 +174,13 @@ impl Table {
         Ptr::from_bits(self.pool.root(TREE))
     }
 
-    #[inline]
+    #[inline(always)]
     fn candidate(&self, hash: KeyHash) -> Option<Ptr> {
         self.hash_path.as_ref()?.candidate(hash)
     }
 
     /// The key's record by the hash path, unverified: for callers that verify it as they edit it.
-    #[inline]
+    #[inline(always)]
     fn shortcut(&self, key: &[u8], hash: KeyHash) -> Option<(Ptr, Record<'_>)> {
         let ptr = self.candidate(hash)?;
         let record = Record::read_unverified(&self.pool, ptr).ok()?;

@@ -87,11 +87,17 @@ impl Blocks {
     /// Overwrites part of a block's payload, which spares the sync a search for what has changed.
     #[inline]
     pub fn patch(&mut self, ptr: Ptr, at: usize, bytes: &[u8]) -> Result<()> {
-        let is_first_change = self.staged.find(ptr.offset()).is_none();
-        let place = self.edit(ptr)?.get_mut(at..at + bytes.len()).ok_or_else(|| damaged(ptr))?;
-        place.copy_from_slice(bytes);
-        if is_first_change {
-            self.staged.note_patch(BLOCK_HEADER + at..BLOCK_HEADER + at + bytes.len());
+        let (position, range) =
+            (self.staged.find(ptr.offset()), BLOCK_HEADER + at..BLOCK_HEADER + at + bytes.len());
+        let block = match position {
+            Some(position) => self.staged.edit(position),
+            None => {
+                self.staged.stage_copy(ptr.offset(), stored(&self.region, self.salt, ptr, true)?)
+            }
+        };
+        block.get_mut(range.clone()).ok_or_else(|| damaged(ptr))?.copy_from_slice(bytes);
+        if position.is_none() {
+            self.staged.note_patch(range);
         }
         Ok(())
     }

@@ -16,6 +16,7 @@ mod pool;
 mod protocol;
 mod ptr;
 mod scratch;
+mod versioned;
 mod write_set;
 
 pub use block::{BLOCK_HEADER, parse, parse_mut};

@@ -22,7 +22,7 @@ impl Scratch {
     /// Lends `work` a buffer that may hold old bytes, which spares zeroing it. Calls may nest.
     #[inline]
     pub fn lend<T>(work: impl FnOnce(&mut Vec<u8>) -> T) -> T {
-        work(&mut Self::used())
+        work(&mut Self(Self::spare()))
     }
 
     /// A buffer with no allocation, until it is [renewed](Scratch::renew).
@@ -34,29 +34,31 @@ impl Scratch {
     #[inline]
     pub(crate) fn renew(&mut self) {
         if self.0.capacity() == 0 {
-            *self = Self::default();
+            self.0 = Self::spare();
+            self.0.clear();
         }
     }
 
     /// Empties the buffer, and gives its allocation to the thread.
     #[inline]
     pub(crate) fn release(&mut self) {
-        if self.0.len() <= LARGEST_KEPT / 2 || self.0.capacity() > LARGEST_OWNED {
+        if self.0.len() > LARGEST_KEPT / 2 && self.0.capacity() <= LARGEST_OWNED {
+            self.0.clear();
+        } else if self.0.capacity() > 0 {
             *self = Self::released();
         }
-        self.0.clear();
     }
 
     #[inline]
-    fn used() -> Self {
-        Self(SPARE.try_with(|spare| spare.borrow_mut().pop()).ok().flatten().unwrap_or_default())
+    fn spare() -> Vec<u8> {
+        SPARE.try_with(|spare| spare.borrow_mut().pop()).ok().flatten().unwrap_or_default()
     }
 }
 
 impl Default for Scratch {
     #[inline]
     fn default() -> Self {
-        let mut scratch = Self::used();
+        let mut scratch = Self(Self::spare());
         scratch.clear();
         scratch
     }

@@ -5,6 +5,7 @@
 
 use crate::Scratch;
 use foldhash::HashMap;
+use nvstore_emulator::claim;
 use std::ops::Range;
 
 /// How a staged block differs from the region.
@@ -69,7 +70,9 @@ const UNINDEXED: usize = 16;
 /// The room for more blocks than this is given back after use.
 const KEPT_BLOCKS: usize = 32 << 10;
 
+/// Aligned so that readers share no line with it but the one that they look at.
 #[derive(Default)]
+#[repr(align(64))]
 pub struct WriteSet {
     staged: Vec<Staged>,
     bytes: Scratch,
@@ -86,6 +89,12 @@ impl WriteSet {
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.staged.is_empty()
+    }
+
+    #[inline]
+    pub fn claim(&self) {
+        claim(self);
+        claim(self.staged.as_ptr());
     }
 
     #[inline]

@@ -18,6 +18,7 @@ pub use vacate::Vacate;
 use crate::block::{BLOCK_HEADER, CHECKSUM};
 use crate::blocks::Blocks;
 use crate::ptr::UNIT;
+use crate::versioned::Versioned;
 use crate::write_set::Change;
 use crate::{Geometry, Ptr, Purpose};
 use classes::Class;
@@ -68,7 +69,7 @@ pub struct HeapEvents {
 pub struct Heap {
     pub blocks: Blocks,
     /// Kept here and staged once a sync, since nearly every transaction changes it.
-    pub root: Root,
+    pub root: Versioned<Root>,
     pub geometry: Geometry,
     pub max_size: u64,
     /// Whether allocations may take the space that is held back for deletes.
@@ -90,7 +91,7 @@ impl Heap {
     pub fn new(blocks: Blocks, geometry: Geometry, max_size: u64) -> Self {
         Self {
             blocks,
-            root: Root::empty(geometry),
+            root: Versioned::new(Root::empty(geometry)),
             geometry,
             max_size,
             reserve_is_open: false,

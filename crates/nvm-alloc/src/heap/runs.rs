@@ -45,7 +45,9 @@ pub struct FreeRuns {
 impl FreeRuns {
     #[inline]
     pub fn commit(&mut self) {
-        self.undo.clear();
+        if !self.undo.is_empty() {
+            self.undo.clear();
+        }
     }
 
     pub fn rollback(&mut self) {

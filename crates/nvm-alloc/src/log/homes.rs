@@ -1,6 +1,6 @@
 //! Patches that have been stored in their homes, and are not durable there yet.
 
-use nvstore_emulator::{Region, Result};
+use nvstore_emulator::{Region, Result, claim};
 
 /// Shorter than any page, so that joining dirties no other.
 const WIDEST_GAP: u64 = 1024;
@@ -15,6 +15,11 @@ impl Homes {
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.patches.is_empty()
+    }
+
+    #[inline]
+    pub fn claim(&self) {
+        claim(self.patches.as_ptr());
     }
 
     pub fn len(&self) -> usize {

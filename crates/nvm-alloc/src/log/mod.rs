@@ -20,7 +20,7 @@ use crate::layout::{Format, LOG, WITNESS};
 use body::Body;
 use chain::Chain;
 use homes::Homes;
-use nvstore_emulator::{Region, Result, SECTOR};
+use nvstore_emulator::{Region, Result, SECTOR, claim};
 use record::{HEADER, Header, Kind, Seq};
 use zerocopy::IntoBytes;
 
@@ -32,6 +32,7 @@ pub struct LogEvents {
     pub chains: u64,
 }
 
+#[repr(align(64))]
 pub struct Log {
     pub events: LogEvents,
     protocol: Protocol,
@@ -63,6 +64,14 @@ impl Log {
             body: Body::default(),
             redo: Body::default(),
         }
+    }
+
+    /// Fetches what each commit writes.
+    #[inline]
+    pub fn claim(&self, region: &Region) {
+        claim(self);
+        region.claim(WITNESS);
+        self.homes.claim();
     }
 
     fn end(&self) -> u64 {

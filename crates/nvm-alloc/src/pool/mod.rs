@@ -9,6 +9,7 @@ use crate::blocks::Blocks;
 use crate::heap::{Heap, Root};
 use crate::layout::{self, Format, Superblock};
 use crate::log::Log;
+use crate::versioned::Versioned;
 use crate::{Geometry, Protocol, Ptr, Purpose, write_set::Change};
 use nvstore_emulator::{Access, Error, Result, Storage};
 use shrink::Shrinking;
@@ -65,8 +66,8 @@ pub struct Pool {
     durable: Option<(Log, Storage)>,
     frees: Vec<Ptr>,
     /// The root and the number of frees at the last commit.
-    committed: (Root, usize),
-    synced: Root,
+    committed: (Versioned<Root>, usize),
+    synced: Versioned<Root>,
     is_poisoned: bool,
     shrinking: Shrinking,
     scratch: Vec<Range<usize>>,
@@ -97,7 +98,7 @@ impl Pool {
         log.recover(&mut region, access)?;
 
         let mut heap = Heap::new(Blocks::new(region, salt), geometry, options.max_size);
-        heap.root = *parse(heap.blocks.payload(Ptr::at(layout::ROOT), true)?)?.0;
+        *heap.root = *parse(heap.blocks.payload(Ptr::at(layout::ROOT), true)?)?.0;
         if heap.root.top.get() > heap.blocks.region.len() {
             return Err(Error::corrupt("the pool's file is shorter than its heap"));
         }
@@ -148,7 +149,7 @@ impl Pool {
     pub fn clear(&mut self) -> Result<()> {
         assert!(self.durable.is_none(), "only a volatile pool is cleared");
         self.discard();
-        self.heap.root = Root::empty(self.heap.geometry);
+        *self.heap.root = Root::empty(self.heap.geometry);
         self.format()
     }
 
@@ -185,6 +186,13 @@ impl Pool {
         self.heap.blocks.prefetch(ptr);
     }
 
+    /// Hints that a transaction is beginning, perhaps on another processor than the last.
+    #[inline]
+    pub fn expect_write(&self) {
+        self.heap.blocks.staged.claim();
+        self.durable.iter().for_each(|(log, _)| log.claim(&self.heap.blocks.region));
+    }
+
     /// A block's payload, verified, to change.
     #[inline]
     pub fn edit(&mut self, ptr: Ptr) -> Result<&mut [u8]> {
@@ -192,7 +200,7 @@ impl Pool {
         self.heap.blocks.edit(ptr)
     }
 
-    /// Verifies a block, and overwrites the part of its payload that starts at `at`.
+    /// Verifies a block that has just been read, and overwrites the part of its payload that starts at `at`.
     #[inline]
     pub fn patch(&mut self, ptr: Ptr, at: usize, bytes: &[u8]) -> Result<()> {
         self.ensure_writable()?;

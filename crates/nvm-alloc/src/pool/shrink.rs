@@ -30,6 +30,9 @@ impl Pool {
         mut relocate: impl FnMut(&mut O, &[Ptr]) -> Result<()>,
     ) -> Result<()> {
         let pool = owner.as_mut();
+        if pool.heap.released == 0 {
+            return Ok(());
+        }
         let freed = std::mem::take(&mut pool.heap.released);
         let earned = freed.saturating_sub(pool.shrinking.debt);
         pool.shrinking.debt -= freed - earned;

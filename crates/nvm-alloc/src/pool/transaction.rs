@@ -19,8 +19,10 @@ impl Pool {
     pub fn commit(&mut self) {
         self.heap.blocks.staged.commit();
         self.heap.commit_index();
-        self.committed.1 = self.frees.len();
-        copy_if_changed(&mut self.committed.0, &self.heap.root);
+        self.committed.0.follow(&self.heap.root);
+        if self.committed.1 != self.frees.len() {
+            self.committed.1 = self.frees.len();
+        }
     }
 
     /// Forgets the open transaction.
@@ -35,13 +37,17 @@ impl Pool {
     pub fn discard(&mut self) {
         self.heap.forget_index();
         self.heap.root = self.synced;
+        self.committed.0 = self.synced;
+        self.frees.clear();
         self.start_afresh();
     }
 
     /// Whether nothing has changed since the last sync.
     #[inline]
     pub fn is_synced(&self) -> bool {
-        self.heap.blocks.staged.is_empty() && self.frees.is_empty() && self.heap.root == self.synced
+        self.heap.blocks.staged.is_empty()
+            && self.frees.is_empty()
+            && self.heap.root.equals(&self.synced)
     }
 
     /// Commits, and makes everything since the last sync durable, atomically.
@@ -58,7 +64,7 @@ impl Pool {
         }
         match self.write_out() {
             Ok(()) => {
-                copy_if_changed(&mut self.synced, &self.heap.root);
+                self.synced.follow(&self.heap.root);
                 self.start_afresh();
                 if self.heap.is_too_long() { self.trim() } else { Ok(()) }
             }
@@ -70,11 +76,11 @@ impl Pool {
     fn write_out(&mut self) -> Result<(), Failure> {
         self.ensure_writable().map_err(Failure::Refused)?;
         let free_from = self.heap.root.top.get();
-        self.frees
-            .drain(..)
-            .try_for_each(|ptr| self.heap.release(ptr))
-            .map_err(Failure::Refused)?;
-        if self.heap.root != self.synced {
+        if !self.frees.is_empty() {
+            let mut frees = self.frees.drain(..);
+            frees.try_for_each(|ptr| self.heap.release(ptr)).map_err(Failure::Refused)?;
+        }
+        if !self.heap.root.equals(&self.synced) {
             self.stage_root();
         }
         match &mut self.durable {
@@ -115,14 +121,13 @@ impl Pool {
     }
 
     pub(super) fn stage_root(&mut self) {
-        let root = self.heap.root;
+        let root = *self.heap.root;
         self.heap.blocks.replace(layout::ROOT, size_of::<Root>()).copy_from_slice(root.as_bytes());
     }
 
     #[inline]
     fn start_afresh(&mut self) {
         self.heap.blocks.staged.clear();
-        self.frees.clear();
         self.commit();
     }
 
@@ -133,13 +138,5 @@ impl Pool {
             Err(Error::ReadOnly) => Ok(()),
             writable => writable.and_then(|()| self.cut_after(Log::seal)),
         }
-    }
-}
-
-/// A store would take these lines from the caches of other processors.
-#[inline]
-fn copy_if_changed(copy: &mut Root, root: &Root) {
-    if copy != root {
-        *copy = *root;
     }
 }
