@@ -34,7 +34,7 @@ pub use model::{Banks, Level, Levels, Reach, Spill, Touch};
 pub use model::{
     Calibration, Counts, Hierarchy, PAPER_DRAM_NS, Probe, Profile, calibrate, calibrate_host,
 };
-pub use os::{Room, available_memory, room};
+pub use os::{Room, available_memory, reserve, room};
 pub use region::Region;
 pub use sampling::{Stack, sample_stacks};
 pub use sink::{Change, Sink};

@@ -8,7 +8,7 @@ use std::ops::{Deref, DerefMut};
 const KEPT: usize = 32;
 const LARGEST_KEPT: usize = 64 << 10;
 
-/// An owner keeps a larger one for as long as it fills it, up to this capacity.
+/// An owner keeps a larger one for as long as it fills it, up to this length.
 const LARGEST_OWNED: usize = 4 << 20;
 
 thread_local! {
@@ -42,7 +42,7 @@ impl Scratch {
     /// Empties the buffer, and gives its allocation to the thread.
     #[inline]
     pub(crate) fn release(&mut self) {
-        if self.0.len() > LARGEST_KEPT / 2 && self.0.capacity() <= LARGEST_OWNED {
+        if (LARGEST_KEPT / 2..=LARGEST_OWNED).contains(&self.0.len()) {
             self.0.clear();
         } else if self.0.capacity() > 0 {
             *self = Self::released();

@@ -5,7 +5,7 @@
 
 use crate::Scratch;
 use foldhash::HashMap;
-use nvstore_emulator::claim;
+use nvstore_emulator::{claim, reserve};
 use std::ops::Range;
 
 /// How a staged block differs from the region.
@@ -155,7 +155,7 @@ impl WriteSet {
     ) -> &mut [u8] {
         let start = self.bytes.len();
         self.bytes.renew();
-        self.bytes.reserve(padded);
+        reserve(&mut self.bytes, padded);
         parts.iter().for_each(|part| self.bytes.extend_from_slice(part));
         self.bytes.resize(start + padded, 0);
         let (size, padded) = (size as u32, padded as u32);
@@ -184,6 +184,7 @@ impl WriteSet {
             let change = std::mem::replace(&mut self.staged[position].change, Change::Dropped);
             self.hidden.push(Hidden { by, position, change });
         }
+        reserve(&mut self.staged, 1);
         self.staged.push(staged);
         &mut self.bytes[staged.block()]
     }

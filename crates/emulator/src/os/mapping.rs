@@ -119,22 +119,9 @@ impl Mapping {
 
     /// Gives advice about whole pages. The kernel may decline, which costs only speed.
     pub fn advise(&self, range: Range<usize>, advice: Advice) {
-        let advice = match advice {
-            Advice::Random => libc::MADV_RANDOM,
-            Advice::WillNeed => libc::MADV_WILLNEED,
-            #[cfg(target_os = "linux")]
-            Advice::HugePages => libc::MADV_HUGEPAGE,
-            // MADV_COLLAPSE, which the libc crate defines for glibc only.
-            #[cfg(target_os = "linux")]
-            Advice::Collapse => 25,
-            #[cfg(target_os = "linux")]
-            Advice::Populate => libc::MADV_POPULATE_WRITE,
-            #[cfg(not(target_os = "linux"))]
-            _ => return,
-        };
         if !range.is_empty() && range.end <= self.capacity() {
-            // SAFETY: the range is inside this mapping, and none of this advice changes bytes.
-            unsafe { libc::madvise(self.base().add(range.start).cast(), range.len(), advice) };
+            // SAFETY: the range is inside this mapping.
+            unsafe { advice.give(self.base().add(range.start), range.len()) }
         }
     }
 
@@ -177,6 +164,28 @@ pub enum Advice {
     Collapse,
     /// Map these pages for writing now, and not with a fault for each.
     Populate,
+}
+
+impl Advice {
+    /// # Safety
+    /// `start` begins a page, and the pages that hold `len` bytes from there are mapped.
+    pub unsafe fn give(self, start: *mut u8, len: usize) {
+        let advice = match self {
+            Self::Random => libc::MADV_RANDOM,
+            Self::WillNeed => libc::MADV_WILLNEED,
+            #[cfg(target_os = "linux")]
+            Self::HugePages => libc::MADV_HUGEPAGE,
+            // MADV_COLLAPSE, which the libc crate defines for glibc only.
+            #[cfg(target_os = "linux")]
+            Self::Collapse => 25,
+            #[cfg(target_os = "linux")]
+            Self::Populate => libc::MADV_POPULATE_WRITE,
+            #[cfg(not(target_os = "linux"))]
+            _ => return,
+        };
+        // SAFETY: the caller's promise, and none of this advice changes bytes.
+        unsafe { libc::madvise(start.cast(), len, advice) };
+    }
 }
 
 impl Drop for Reservation {

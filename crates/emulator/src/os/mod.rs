@@ -1,5 +1,6 @@
 //! Regions and files on the operating system's filesystems.
 
+mod buffer;
 mod detect;
 mod directory;
 mod file;
@@ -9,5 +10,6 @@ mod mapping;
 mod memory;
 mod room;
 
+pub use buffer::reserve;
 pub(crate) use directory::OsDirectory;
 pub use room::{Room, available_memory, room};

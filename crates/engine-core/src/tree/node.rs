@@ -255,8 +255,10 @@ impl<'a> NodeMut<'a> {
         let (header, rest) = parse_mut::<Header>(payload)?;
         let (width, capacity) = shape(header.level, rest.len());
         let (order, entries) = rest.split_at_mut(capacity);
-        let highest = order.get(..header.count.into()).map(|slots| slots.iter().copied().max());
-        if highest.is_none_or(|slot| slot >= Some(header.count)) {
+        // No early exit, so that this compiles to a few vector instructions.
+        let has_stray =
+            |slots: &[u8]| slots.iter().fold(false, |any, &slot| any | (slot >= header.count));
+        if order.get(..header.count.into()).is_none_or(has_stray) {
             return Err(Error::corrupt("a tree node is malformed"));
         }
         Ok(Self { header, order, entries, width })
