@@ -12,8 +12,12 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-/// The newest folder, and the engines whose format is new in it.
-const CURRENT: (&str, &[EngineKind]) = ("v2", &[EngineKind::Cow]);
+/// Each folder, and the engines whose format is new in it.
+const VERSIONS: [(&str, &[EngineKind]); 3] = [
+    ("v1", &EngineKind::ALL),
+    ("v2", &[EngineKind::Cow]),
+    ("v3", &[EngineKind::NvmInp, EngineKind::NvmCow, EngineKind::NvmLog]),
+];
 
 /// From version 2 on, a table holds values of this length, which `cow` cuts into pieces.
 const HALF_A_PAGE: usize = 600;
@@ -38,8 +42,9 @@ fn lay_out(image: &Image, directory: &Path) {
 #[test]
 #[ignore = "writes into the source tree"]
 fn write_fixtures() -> Result<()> {
-    for &engine in CURRENT.1 {
-        let sim = Sim::new(Medium::Tmpfs, Image::new());
+    let [.., (newest, engines)] = VERSIONS;
+    for &engine in engines {
+        let sim = Sim::new(Medium::Disk, Image::new());
         let options = Options::new().engine(engine).partitions(2);
         let db = options.open_on(sim.storage(Access::ReadWrite), Config::tiny())?;
         for (key, value) in history() {
@@ -51,7 +56,7 @@ fn write_fixtures() -> Result<()> {
         let halves = db.table("halves")?;
         (0..8).try_for_each(|key| halves.put([key], noise(key.into(), HALF_A_PAGE)))?;
         // Taken while the store is open, so that it needs recovery too.
-        let directory = fixtures().join(CURRENT.0).join(engine.to_string());
+        let directory = fixtures().join(newest).join(engine.to_string());
         fs::create_dir_all(directory.parent().unwrap())
             .and_then(|()| fs::create_dir(&directory))
             .unwrap();
@@ -65,9 +70,8 @@ fn every_fixture_opens_whole() -> Result<()> {
     let last: BTreeMap<_, _> = history().collect();
     let expected: Vec<_> =
         last.into_iter().filter_map(|(key, value)| Some((key, value?))).collect();
-    let versions = [("v1", &EngineKind::ALL[..]), CURRENT];
-    assert_eq!(fixtures().read_dir().unwrap().count(), versions.len());
-    for (version, &engine) in versions
+    assert_eq!(fixtures().read_dir().unwrap().count(), VERSIONS.len());
+    for (version, &engine) in VERSIONS
         .iter()
         .flat_map(|(version, engines)| engines.iter().map(move |kind| (version, kind)))
     {

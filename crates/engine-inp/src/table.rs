@@ -93,9 +93,7 @@ impl Table {
     pub fn patch(&mut self, key: &[u8], offset: usize, bytes: &[u8]) -> Result<bool> {
         self.pool.ensure_writable()?;
         let hash = KeyHash::of(key);
-        self.hash_path.iter().for_each(|path| path.prefetch(hash));
         self.pool.expect_write();
-        self.pool.flush_ahead()?;
         let (ptr, len) = match self.shortcut(key, hash) {
             Some((ptr, record)) => (ptr, record.value.len()),
             None => match self.search(key, hash)? {

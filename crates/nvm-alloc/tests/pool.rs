@@ -1,6 +1,6 @@
 //! The pool's promises, on simulated storage.
 
-use nvstore_emulator::sim::{Image, Sim};
+use nvstore_emulator::sim::{Image, Sim, Step};
 use nvstore_emulator::{Access, Error, Hierarchy, Medium, Probe, Profile, Storage};
 use nvstore_nvm_alloc::{Geometry, Pool, PoolOptions, Protocol, Ptr, Purpose, RootId};
 use proptest::prelude::*;
@@ -37,6 +37,43 @@ fn an_update_takes_one_fence_when_eager_and_three_under_undo() {
         }
         assert_eq!((probe.counts() - before).fences, 200 * fences);
     }
+}
+
+#[test]
+fn commits_on_a_disk_sync_only_their_record_and_are_replayed_from_it() {
+    let options =
+        PoolOptions { geometry: Geometry { chunk_size: 4096, log_size: 64 << 10 }, ..OPTIONS };
+    let sim = Sim::new(Medium::Disk, Image::new());
+    let mut pool = Pool::open(&sim.storage(Access::ReadWrite), &options).unwrap();
+    let blocks = Vec::from_iter((0..10).map(|_| store(&mut pool, 3000, 0).unwrap()));
+    pool.sync().unwrap();
+
+    // What a power cut leaves if the disk writes nothing that it was not asked to.
+    let (mut durable, mut full_syncs) = (sim.image(), 0);
+    let mut visible = durable["pool"].clone();
+    sim.start_trace();
+    for round in 1..=200 {
+        for &ptr in blocks.iter().skip(usize::from(round % 5)).step_by(5) {
+            pool.patch(ptr, round.into(), &[round]).unwrap();
+        }
+        pool.sync().unwrap();
+        let file = durable.get_mut("pool").unwrap();
+        for step in sim.take_trace() {
+            match step {
+                Step::Write { offset, bytes, .. } => {
+                    visible[offset..][..bytes.len()].copy_from_slice(&bytes);
+                }
+                Step::SyncRange { offset, len, .. } => {
+                    file[offset..][..len].copy_from_slice(&visible[offset..][..len]);
+                }
+                _ => (*file, full_syncs) = (visible.clone(), full_syncs + 1),
+            }
+        }
+        let cut = Sim::new(Medium::Disk, durable.clone()).storage(Access::ReadWrite);
+        let recovered = Pool::open(&cut, &options).unwrap();
+        assert!(blocks.iter().all(|&ptr| recovered.read(ptr).unwrap() == pool.read(ptr).unwrap()));
+    }
+    assert!((2..=4).contains(&full_syncs), "{full_syncs}");
 }
 
 #[test]

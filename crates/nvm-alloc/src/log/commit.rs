@@ -143,12 +143,6 @@ impl Log {
         Ok(true)
     }
 
-    /// Does a part of the next commit now.
-    #[inline]
-    pub fn flush_ahead(&mut self, region: &mut Region) -> Result<()> {
-        if region.is_on_disk() { Ok(()) } else { self.homes.flush(region) }
-    }
-
     /// Makes the home lines durable, and then says so in a record.
     pub fn settle(&mut self, region: &mut Region) -> Result<()> {
         if !self.homes.is_empty() {

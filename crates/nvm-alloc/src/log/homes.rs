@@ -5,18 +5,10 @@ use nvstore_emulator::{Region, Result, claim};
 /// Shorter than any page, so that joining dirties no other.
 const WIDEST_GAP: u64 = 1024;
 
-thread_local! {
-    /// Its address tells living threads apart, in less time than `thread::current`. One that has
-    /// ended has no flush under way.
-    static THREAD: u8 = const { 0 };
-}
-
 #[derive(Default)]
 pub struct Homes {
     /// The offset and length of each.
     patches: Vec<(u64, usize)>,
-    /// The thread that has flushed them all. A fence covers only its own thread's flushes.
-    flushed_by: Option<usize>,
 }
 
 impl Homes {
@@ -38,7 +30,6 @@ impl Homes {
     pub fn store(&mut self, region: &mut Region, offset: u64, bytes: &[u8]) -> Result<()> {
         region.write(offset, bytes)?;
         self.patches.push((offset, bytes.len()));
-        self.flushed_by = None;
         Ok(())
     }
 
@@ -77,11 +68,7 @@ impl Homes {
     }
 
     #[inline]
-    pub fn flush(&mut self, region: &mut Region) -> Result<()> {
-        let thread = THREAD.with(|mark| std::ptr::from_ref(mark).addr());
-        if self.flushed_by.replace(thread) == Some(thread) {
-            return Ok(());
-        }
+    pub fn flush(&self, region: &mut Region) -> Result<()> {
         self.patches.iter().try_for_each(|&(offset, len)| region.flush(offset, len))
     }
 

@@ -193,14 +193,6 @@ impl Pool {
         self.durable.iter().for_each(|(log, _)| log.claim(&self.heap.blocks.region));
     }
 
-    /// Starts the write-back that the next sync waits for, so that the caller's misses hide it.
-    /// That can evict the lines of the last sync, so it suits work that is unlikely to need them.
-    #[inline]
-    pub fn flush_ahead(&mut self) -> Result<()> {
-        let region = &mut self.heap.blocks.region;
-        self.durable.iter_mut().try_for_each(|(log, _)| log.flush_ahead(region))
-    }
-
     /// A block's payload, verified, to change.
     #[inline]
     pub fn edit(&mut self, ptr: Ptr) -> Result<&mut [u8]> {
