@@ -1,5 +1,6 @@
 //! The part of a node that reads, acquires and commits.
 
+use super::owner::Portion;
 use super::{Handle, State, unexpected};
 use crate::message::{Claim, Data, Push, Reply};
 use crate::page::{BATCH, Edit, Record, Serial, Version};
@@ -285,7 +286,7 @@ impl Handle {
     async fn decide_and_apply(
         &self,
         serial: Serial,
-        parts: BTreeMap<NodeId, Vec<Edit>>,
+        mut parts: BTreeMap<NodeId, Vec<Edit>>,
     ) -> Result<()> {
         let Self { shared, spec, epoch } = self;
         let is_whole = parts.values().filter(|edits| !edits.is_empty()).count() == 1;
@@ -295,16 +296,20 @@ impl Handle {
         if keep.is_some() {
             let record =
                 Record { dataset: spec.id, edits: parts.values().flatten().cloned().collect() };
-            let keepers = shared.within(*epoch)?.round.members.from(shared.me).take(spec.degree());
-            let send = |node| {
-                shared.push(
-                    *epoch,
-                    spec,
-                    node,
-                    Push { record: record.clone(), numbers: Vec::new(), keep },
-                )
-            };
-            try_join_all(keepers.map(send)).await?;
+            let whole = Push { record, numbers: Vec::new(), keep };
+            match parts.extract_if(shared.me..=shared.me, |_, edits| !edits.is_empty()).next() {
+                // The holders of this node's pages are sent their edits anyway.
+                Some((_, own)) => {
+                    let applied = shared.apply(*epoch, spec, serial, &own, Portion::First(&whole));
+                    applied.await.inspect_err(|cause| shared.leave(*epoch, cause))?;
+                }
+                None => {
+                    let members = shared.within(*epoch)?.round.members;
+                    let keepers = members.from(shared.me).take(spec.degree());
+                    let send = |node| shared.push(*epoch, spec, node, whole.clone());
+                    try_join_all(keepers.map(send)).await?;
+                }
+            }
         }
         let apply = |(owner, edits)| self.phases(owner, serial, None, Some(edits), is_whole);
         try_join_all(parts.into_iter().map(apply)).await?;

@@ -30,6 +30,7 @@ use crate::view::{DatasetId, Epoch, NodeId};
 use crate::{Config, Error, Result};
 use nvstore::Db;
 use nvstore_net::{Coordinator, Endpoint, Error as NetError, Incoming, Pool, Task, lock};
+use owner::Portion;
 use state::Phase;
 use std::convert::Infallible;
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -277,7 +278,8 @@ impl Shared {
                 };
                 match (claimed, edits) {
                     (Reply::Done, Some(edits)) => {
-                        self.apply(epoch, spec, *serial, edits, *is_whole).await
+                        let portion = if *is_whole { Portion::Whole } else { Portion::Later };
+                        self.apply(epoch, spec, *serial, edits, portion).await
                     }
                     (claimed, _) => Ok(claimed),
                 }

@@ -13,6 +13,16 @@ use std::time::Duration;
 /// About what a request and its reply cost beside their pages.
 const OVERHEAD: usize = 128;
 
+/// What an owner's edits are of their commit.
+pub enum Portion<'a> {
+    /// All of it. Nobody keeps its record yet, so that goes with them.
+    Whole,
+    /// The committer's own, which come first. They take this record to the degree.
+    First(&'a Push),
+    /// Some of one whose record is at the degree.
+    Later,
+}
+
 impl State {
     /// The reply to a request for pages that have moved, or `Later` if they are being worked on.
     fn hindrance(
@@ -164,22 +174,25 @@ impl Shared {
         Ok(outcome.unwrap_or_else(|reply| reply))
     }
 
-    /// Phase 2: makes the edits here and on every holder, and ends the claim. If they are a whole
-    /// commit, nobody keeps its record yet, so it goes with them.
+    /// Phase 2: makes the edits here and on every holder, and ends the claim.
     pub(super) async fn apply(
         &self,
         epoch: Epoch,
         spec: &Spec,
         serial: Serial,
         edits: &[Edit],
-        is_whole: bool,
+        portion: Portion<'_>,
     ) -> Result<Reply> {
         let mut targets = BTreeMap::<NodeId, Vec<u32>>::new();
-        let mut own = Push {
-            record: Record { dataset: spec.id, edits: edits.into() },
-            numbers: Vec::new(),
-            keep: None,
+        let mut own = match portion {
+            Portion::First(whole) => whole.clone(),
+            _ => Push {
+                record: Record { dataset: spec.id, edits: edits.into() },
+                numbers: Vec::new(),
+                keep: None,
+            },
         };
+        let is_whole = matches!(portion, Portion::Whole);
         {
             let mut state = self.within(epoch)?;
             for edit in edits {
@@ -200,23 +213,25 @@ impl Shared {
                 state.count_traffic(spec, serial.origin, edit.number, edit.len())?;
                 state.round.busy.insert(page);
             }
-            own.keep =
-                (is_whole && edits.len() > 1 && !targets.is_empty()).then(|| state.begin_record());
+            if is_whole && edits.len() > 1 && !targets.is_empty() {
+                own.keep = Some(state.begin_record());
+            }
             if !edits.is_empty() {
                 state.take_push(spec, &own)?;
             }
         }
+        let all = &own.record.edits;
         let push = |(node, numbers): (NodeId, Vec<u32>), keep: Option<_>| {
             let is_sent =
                 |edit: &&Edit| keep.is_some() || numbers.binary_search(&edit.number).is_ok();
             let record =
-                Record { dataset: spec.id, edits: edits.iter().filter(is_sent).cloned().collect() };
+                Record { dataset: spec.id, edits: all.iter().filter(is_sent).cloned().collect() };
             self.push(epoch, spec, node, Push { record, numbers, keep })
         };
         // Once the record is at the degree, the other holders need only their own pages' edits.
         let mut first = Vec::from_iter(targets);
         first.sort_by_key(|(_, numbers)| Reverse(numbers.len()));
-        let needing_all = first.partition_point(|(_, numbers)| numbers.len() == edits.len());
+        let needing_all = first.partition_point(|(_, numbers)| numbers.len() == all.len());
         let keepers = own.keep.map_or(0, |_| needing_all.max(spec.degree() - 1).min(first.len()));
         let others = first.split_off(keepers);
         try_join_all(first.into_iter().map(|target| push(target, own.keep))).await?;
@@ -225,9 +240,9 @@ impl Shared {
         let is_awaited = {
             let mut state = self.within(epoch)?;
             edits.iter().for_each(|edit| _ = state.round.busy.remove(&spec.id.page(edit.number)));
-            own.keep
-                .iter()
-                .for_each(|(record, _)| _ = state.round.unfinished.remove(&record.number));
+            if let Some((record, _)) = own.keep.filter(|_| is_whole) {
+                state.round.unfinished.remove(&record.number);
+            }
             state.unlock(serial, is_whole || !edits.is_empty());
             std::mem::take(&mut state.round.has_waiters)
         };
