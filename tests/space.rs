@@ -292,7 +292,6 @@ fn the_compacted_size_by_length_of_value() {
             let [_, ratio] = churn(kind, |_, len| len as usize, records, &[len], false);
             println!("{len} bytes, {kind}: {ratio:.2}");
             let limit = match (kind, len) {
-                (EngineKind::Inp, ..300) => 1.8,
                 (EngineKind::NvmInp | EngineKind::NvmCow | EngineKind::NvmLog, ..200) => 1.5,
                 _ => 1.3,
             };

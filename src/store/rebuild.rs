@@ -116,6 +116,11 @@ impl Store {
                 }
             }
             copiers[index].sync()?;
+            match copiers[index].engine.checkpoint() {
+                // The copy is whole without it, only larger.
+                Ok(()) | Err(Error::Full) => {}
+                Err(error) => return Err(error),
+            }
         }
         self.backlog.count_copied(usize::MAX);
         for _ in 0..CATCH_UPS {

@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 const VERSIONS: [(&str, &[EngineKind]); 3] = [
     ("v1", &EngineKind::ALL),
     ("v2", &[EngineKind::Cow]),
-    ("v3", &[EngineKind::NvmInp, EngineKind::NvmCow, EngineKind::NvmLog]),
+    ("v3", &[EngineKind::Inp, EngineKind::NvmInp, EngineKind::NvmCow, EngineKind::NvmLog]),
 ];
 
 /// From version 2 on, a table holds values of this length, which `cow` cuts into pieces.

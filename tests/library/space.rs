@@ -102,6 +102,34 @@ fn inp_says_why_it_cannot_outgrow_its_memory_or_copy_itself() -> Result<()> {
     db.check()
 }
 
+/// `inp` then holds room for a checkpoint, which is less than that for deleting every record.
+#[test]
+fn inp_empties_a_compacted_store_of_small_records_on_a_full_disk() -> Result<()> {
+    const RECORDS: u64 = 8000;
+    let sim = Sim::new(Medium::Disk, Image::new());
+    let config = Config { log_size: 8192, checkpoint_after: 32 << 10, ..Config::default() };
+    let options = Options::new().engine(EngineKind::Inp);
+    let open = || options.clone().open_on(sim.storage(Access::ReadWrite), config.clone());
+    let db = open()?;
+    db.write(|tx| (0..RECORDS).try_for_each(|key| tx.put(key.to_be_bytes(), noise(key, 100))))?;
+    db.compact()?;
+    let size = || sim.image().values().map(Vec::len).sum::<usize>() as u64;
+    assert!(size() < RECORDS * 108 * 13 / 10, "{}", size());
+
+    sim.inject(Some(Fault::NoSpace(sim.io_count())));
+    let stored = (RECORDS..).find(|&key| db.put(key.to_be_bytes(), noise(key, 100)).is_err());
+    assert!(matches!(db.clear(), Err(Error::Full)));
+    assert_eq!(db.delete_range(..(RECORDS / 4).to_be_bytes())?, RECORDS / 4);
+    drop(db);
+    let db = open()?;
+    for key in RECORDS / 4..stored.unwrap() {
+        assert_eq!(db.get(key.to_be_bytes())?, Some(noise(key, 100)));
+        assert!(db.delete(key.to_be_bytes())?);
+    }
+    (0..RECORDS / 4).try_for_each(|key| db.put(key.to_be_bytes(), noise(key, 100)))?;
+    db.check()
+}
+
 #[test]
 fn a_simulated_full_disk_reads_and_deletes() {
     for engine in EngineKind::ALL {

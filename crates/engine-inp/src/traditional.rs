@@ -2,10 +2,10 @@
 //! checkpoints, written in steps between commits, let the log be cut. Recovery loads the
 //! checkpoint, which rebuilds the index, and replays the log.
 
-use crate::checkpoint::{self, Writer};
+use crate::checkpoint::Checkpoints;
 use crate::table::Table;
 use nvstore_emulator::Storage;
-use nvstore_engine_core::journal::{DataFile, FileId, Journal, Op, Recovery};
+use nvstore_engine_core::journal::{FileId, Journal, Op, Recovery};
 use nvstore_engine_core::{
     Capabilities, Config, Direction, Engine, EngineSpec, Error, Event, Footprint, KeyRange, Result,
     Visitor,
@@ -26,13 +26,14 @@ const PACE: u64 = 8;
 /// Bytes of log for a transaction that deletes one key of 20 bytes.
 const LOGGED_DELETE: u64 = 64;
 
+/// With room held for a checkpoint, one transaction's deletes may log this share of the table.
+const DELETES_AT_ONCE: u64 = 16;
+
 struct InPlace {
     table: Table,
     journal: Journal,
-    checkpoint: Option<DataFile>,
-    next_checkpoint: Option<Writer>,
+    checkpoints: Checkpoints,
     setback: Option<Setback>,
-    checkpoints: u64,
     config: Config,
 }
 
@@ -53,39 +54,47 @@ impl InPlace {
         table.pool.set_max_size(config.table_memory);
         let mut apply = |op: Op| replay(&mut table, op).map_err(|error| in_memory(error, config));
         let recovery = Recovery::begin(storage, config, *b"nvs-inp\0")?;
-        let checkpoint = recovery.files().next().transpose()?;
-        if let Some(checkpoint) = &checkpoint {
-            checkpoint::read(checkpoint, |key, value| apply(Op::Put { key, value }))?;
-        }
+        let checkpoints =
+            Checkpoints::load(&recovery, config, |key, value| apply(Op::Put { key, value }))?;
         let journal = recovery.replay(apply)?;
         // Recovery lays the same records out differently, and must still fit.
         table.pool.set_max_size(config.table_memory - config.table_memory / 16);
-        let (next_checkpoint, config) = (None, config.clone());
-        let mut engine = Self {
-            table,
-            journal,
-            checkpoint,
-            next_checkpoint,
-            setback: None,
-            checkpoints: 0,
-            config,
-        };
+        let mut engine =
+            Self { table, journal, checkpoints, setback: None, config: config.clone() };
         engine.hold_room_for_deletes();
         Ok(engine)
     }
 
-    /// Only a checkpoint frees space, and on a full disk only that of a small table fits. So room
-    /// is held to log a delete of every record, rounded up so that it seldom changes.
+    /// Only a checkpoint frees space. So that a full disk can always be emptied, room is held for
+    /// one, or if that is less for logging a delete of every record.
     #[inline]
     fn hold_room_for_deletes(&mut self) {
-        let needed = self.table.records() * LOGGED_DELETE;
+        let (needed, at_once) =
+            self.room_for_checkpoint().unwrap_or((self.room_to_delete_all(), u64::MAX));
+        // Rounded up so that it seldom changes.
         self.journal.want_spare(needed.next_multiple_of((needed.next_power_of_two() / 8).max(1)));
+        self.journal.ration_spare(at_once);
+    }
+
+    #[inline]
+    fn room_to_delete_all(&self) -> u64 {
+        self.table.records() * LOGGED_DELETE
+    }
+
+    /// If it is the lesser: the room for a checkpoint and the deletes that set it off, and the most
+    /// of that for one transaction.
+    #[inline]
+    fn room_for_checkpoint(&self) -> Option<(u64, u64)> {
+        let (live, log) = (self.table.pool.usage().table, self.journal.log_bytes());
+        let (piece, at_once) = (self.checkpoints.piece_size(live), live / DELETES_AT_ONCE);
+        let room = self.checkpoints.room_to_replace(live, log) + piece + at_once;
+        (room < self.room_to_delete_all()).then_some((room, at_once))
     }
 
     /// Does the checkpoint work that is due. Everything has been synced.
     #[inline]
     fn maintain(&mut self, all_at_once: bool) -> Result<()> {
-        if self.next_checkpoint.is_none() && !self.is_checkpoint_due() {
+        if self.checkpoints.next.is_none() && !self.is_checkpoint_due() {
             return Ok(());
         }
         let outcome = self.advance_or_abandon(all_at_once || self.journal.is_short_of_space());
@@ -96,11 +105,10 @@ impl InPlace {
     fn advance_or_abandon(&mut self, all_at_once: bool) -> Result<()> {
         let outcome = self.advance_checkpoint(all_at_once);
         if outcome.is_err() {
-            let abandoned = self.next_checkpoint.take();
-            abandoned.iter().for_each(|writer| self.journal.discard(writer.data.id));
+            let abandoned = self.checkpoints.abandon(&mut self.journal);
             let earlier = self.setback.and_then(|setback| setback.log_from);
             self.setback = Some(Setback {
-                log_from: abandoned.map(|writer| writer.log_from).or(earlier),
+                log_from: abandoned.or(earlier),
                 retry_at_log: self.journal.log_bytes() + self.config.log_size as u64 / 8,
                 retry_at_live: self.table.pool.usage().table / 4 * 3,
             });
@@ -113,7 +121,7 @@ impl InPlace {
     #[inline]
     fn is_checkpoint_due(&self) -> bool {
         let (log, live) = (self.journal.log_bytes(), self.table.pool.usage().table);
-        let stored = log + self.checkpoint.as_ref().map_or(0, |data| data.file.len());
+        let stored = log + self.checkpoints.bytes;
         let is_pressed = self.journal.is_short_of_space() || stored > self.config.max_size / 4 * 3;
         let slack = match is_pressed {
             true => live / 8 + self.config.log_size as u64 / 64,
@@ -122,30 +130,29 @@ impl InPlace {
         };
         let may_retry =
             |setback: Setback| log >= setback.retry_at_log || live < setback.retry_at_live;
-        stored > live + slack && self.setback.is_none_or(may_retry)
+        // Deletes must not use up the room that is held for the checkpoint.
+        let is_urgent = self.journal.is_short_of_space()
+            && log >= self.checkpoints.piece_size(live) / 4
+            && self.room_for_checkpoint().is_some();
+        (is_urgent || stored > live + slack) && self.setback.is_none_or(may_retry)
     }
 
     fn advance_checkpoint(&mut self, all_at_once: bool) -> Result<()> {
         let live = self.table.pool.usage().table;
-        let writer = match &mut self.next_checkpoint {
-            Some(writer) => writer,
-            none => {
-                let earlier = self.setback.and_then(|setback| setback.log_from);
-                let log_from = earlier.map_or_else(|| self.journal.rotate(), Ok)?;
-                none.insert(Writer::begin(&mut self.journal, log_from, live)?)
-            }
-        };
-        let block_size = self.config.log_size / 4;
-        let earned = self.journal.segment_bytes() + 2 * writer.live_at_start.saturating_sub(live);
-        let owed = if all_at_once { u64::MAX } else { PACE * earned };
-        while writer.gathered <= owed {
-            if writer.step(&self.table, &mut self.journal, block_size)? {
-                self.journal.publish([&writer.data], &[], Some(writer.log_from))?;
-                self.checkpoint = self.next_checkpoint.take().map(|writer| writer.data);
-                (self.checkpoints, self.setback) = (self.checkpoints + 1, None);
-                break;
-            }
+        if self.checkpoints.next.is_none() {
+            let earlier = self.setback.and_then(|setback| setback.log_from);
+            self.checkpoints.begin(earlier.map_or_else(|| self.journal.rotate(), Ok)?, live);
         }
+        let has_room = self.room_for_checkpoint().is_some();
+        while let Some(next) = &self.checkpoints.next {
+            let earned = self.journal.segment_bytes() + 2 * next.live_at_start.saturating_sub(live);
+            if !all_at_once && next.gathered > PACE * earned {
+                return Ok(());
+            }
+            self.checkpoints.step(&self.table, &mut self.journal, has_room)?;
+        }
+        self.setback = None;
+        self.hold_room_for_deletes();
         Ok(())
     }
 }
@@ -240,35 +247,37 @@ impl Engine for InPlace {
     fn checkpoint(&mut self) -> Result<()> {
         self.journal.ensure_writable()?;
         // One that was begun earlier leaves the log since then, for a second.
-        while self.next_checkpoint.is_some() || self.journal.log_bytes() > 0 {
+        while self.checkpoints.next.is_some() || self.journal.log_bytes() > 0 {
             self.advance_or_abandon(true)?;
         }
         Ok(())
     }
 
+    fn trim(&mut self) -> Result<()> {
+        self.journal.trim()
+    }
+
     fn check(&self) -> Result<()> {
         self.table.check()?;
-        self.checkpoint.iter().try_for_each(|data| checkpoint::read(data, |_, _| Ok(())))?;
+        self.checkpoints.check()?;
         self.journal.check()
     }
 
     fn footprint(&self) -> Footprint {
-        let files =
-            self.checkpoint.iter().chain(self.next_checkpoint.iter().map(|next| &next.data));
-        let checkpoint = files.map(|data| data.file.len()).sum();
+        let checkpoint = self.checkpoints.footprint();
         self.table.footprint()
             + self.journal.footprint()
             + Footprint { checkpoint, ..Footprint::default() }
     }
 
     fn events(&self) -> Vec<Event> {
-        [&self.table.events()[..], &[("checkpoint", self.checkpoints)]].concat()
+        [&self.table.events()[..], &[("checkpoint", self.checkpoints.completed)]].concat()
     }
 
     fn close(&mut self) -> Result<()> {
         self.sync()?;
         // Short-lived processes would otherwise begin checkpoints and never finish one.
-        if self.next_checkpoint.is_some() {
+        if self.checkpoints.next.is_some() {
             self.maintain(true)?;
         }
         self.journal.close()

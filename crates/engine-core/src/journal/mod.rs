@@ -82,6 +82,8 @@ pub struct Journal {
     settled_size: u64,
     /// What the engine wants held for its maintenance.
     engine_spare: u64,
+    /// The longest record for which that may be spent.
+    spare_ration: u64,
     short_of_space: bool,
     growths: u64,
 }
@@ -97,6 +99,7 @@ impl Journal {
             longest_step: (config.log_size as u64).min(config.max_size / 16),
             max_size: config.max_size,
             engine_spare: 0,
+            spare_ration: u64::MAX,
             short_of_space: false,
             growths: 0,
         };
@@ -157,7 +160,11 @@ impl Journal {
             reserved?;
         } else if needed > self.active()?.len() {
             let active = self.active.as_mut().ok_or(Error::ReadOnly)?;
-            self.catalog.spending_spare(|_| active.grow(needed.next_multiple_of(MIN_STEP)))?;
+            let mut grow = || active.grow(needed.next_multiple_of(MIN_STEP));
+            match record_len as u64 <= self.spare_ration {
+                true => self.catalog.spending_spare(|_| grow())?,
+                false => grow()?,
+            }
         }
         Ok(())
     }
@@ -170,7 +177,7 @@ impl Journal {
             true => len.max(now + self.step).next_multiple_of(MIN_STEP),
             false => now,
         };
-        let spare = self.engine_spare + self.step + 2 * MIN_STEP;
+        let spare = self.wanted_spare();
         if self.settled_size.saturating_add(len + spare) > self.max_size {
             return Err(Error::Full);
         }
@@ -187,6 +194,15 @@ impl Journal {
             }
         }
         Ok(())
+    }
+
+    fn wanted_spare(&self) -> u64 {
+        self.engine_spare + self.step + 2 * MIN_STEP
+    }
+
+    /// Gives back the spare space that is no longer wanted.
+    pub fn trim(&mut self) -> Result<()> {
+        self.catalog.resize_spare(self.wanted_spare().min(self.catalog.spare_len()))
     }
 
     /// Forgets the open transaction. Those committed before it stay.
@@ -292,6 +308,11 @@ impl Journal {
     /// a manifest need. It counts towards `max_size`, and only deletes commit without it.
     pub fn want_spare(&mut self, bytes: u64) {
         self.engine_spare = bytes.min(u64::MAX / 4);
+    }
+
+    /// Keeps the spare space from deletes that would make one record longer than this.
+    pub fn ration_spare(&mut self, bytes: u64) {
+        self.spare_ration = bytes;
     }
 
     /// Runs `work`, such as a write to a data file. If the disk is full, gives up the spare space

@@ -1,17 +1,17 @@
-//! A checkpoint file: the table in key order, in compressed blocks.
-//!
-//! It is written a block at a time while the table goes on changing, so it is no state that ever
-//! existed. Replaying the log from where the checkpoint began makes it one.
+//! One file of a checkpoint: a run of records in key order, in compressed blocks.
 
 use crate::table::Table;
-use nvstore_engine_core::journal::{DataFile, FileId, Journal, Magic, PREAMBLE};
+use nvstore_engine_core::journal::{DataFile, Journal, Magic, PREAMBLE, SealedFile};
 use nvstore_engine_core::{Direction, Error, KeyRange, MAX_VALUE, Result};
 use nvstore_nvm_alloc::parse;
 use std::ops::{Bound, ControlFlow};
 use zerocopy::little_endian::{U16, U32, U64};
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout, Unaligned};
 
-const MAGIC: Magic = *b"nvs-ckpt";
+const MAGIC: Magic = *b"nvs-part";
+
+/// In format version 1 a checkpoint is one piece, with this magic.
+const WHOLE_MAGIC: Magic = *b"nvs-ckpt";
 
 /// Written bytes are synced at least this often, so that the last sync is no longer than others.
 const SYNC_EVERY: u64 = 8 << 20;
@@ -38,47 +38,44 @@ const CHECKSUM: usize = size_of::<U64>();
 
 const _: () = assert!(HEADER == 16 && size_of::<EntryHeader>() == 6);
 
-/// A checkpoint that has been begun.
-pub struct Writer {
+/// A piece that is durable.
+pub struct Piece {
+    pub file: SealedFile,
+    /// No key in it is greater. `None` stands after all keys.
+    pub reach: Option<Vec<u8>>,
+}
+
+/// A piece that is being written.
+pub struct Draft {
     pub data: DataFile,
-    /// The segment of the log that it began with.
-    pub log_from: FileId,
-    /// Bytes of records in the table when it began.
-    pub live_at_start: u64,
-    /// Bytes of the table written so far, before compression.
+    /// Bytes of the table in it, before compression.
     pub gathered: u64,
-    last_key: Option<Vec<u8>>,
+    /// It goes on after this key. `None` before its first block is the table's start, and after a
+    /// block its end.
+    pub last_key: Option<Vec<u8>>,
     synced: u64,
     plain: Vec<u8>,
     stored: Vec<u8>,
 }
 
-impl Writer {
-    pub fn begin(journal: &mut Journal, log_from: FileId, live_at_start: u64) -> Result<Self> {
-        let data = journal.create_file()?;
-        let (plain, stored) = Default::default();
-        Ok(Self {
-            data,
-            log_from,
-            live_at_start,
-            gathered: 0,
-            last_key: None,
-            synced: 0,
-            plain,
-            stored,
-        })
+impl Draft {
+    pub fn begin(journal: &mut Journal, after: Option<Vec<u8>>) -> Result<Self> {
+        let (data, (plain, stored)) = (journal.create_file()?, Default::default());
+        Ok(Self { data, gathered: 0, last_key: after, synced: 0, plain, stored })
     }
 
-    /// Writes the next `block_size` bytes or so of the table. Returns whether they were the last,
-    /// in which case the file is durable.
+    /// Writes the next `block_size` bytes or so of the table. Returns whether the piece is complete
+    /// and durable, because it has `piece_size` bytes or the table has no more.
     pub fn step(
         &mut self,
         table: &Table,
         journal: &mut Journal,
         block_size: usize,
+        piece_size: u64,
     ) -> Result<bool> {
-        let is_last = self.gather(table, block_size)?;
+        self.gather(table, block_size)?;
         self.gathered += self.plain.len() as u64;
+        let is_last = self.last_key.is_none() || self.gathered >= piece_size;
         let DataFile { file, stamp, .. } = &mut self.data;
         if file.is_empty() {
             journal.spending_spare(|| file.write(0, &stamp.preamble(MAGIC)))?;
@@ -96,14 +93,18 @@ impl Writer {
         block[..HEADER].copy_from_slice(header.as_bytes());
         journal.spending_spare(|| file.write(offset, block))?;
         if is_last || file.len() - self.synced >= SYNC_EVERY {
-            // Orders the checkpoint before the manifest that drops the log it stands for.
+            // Orders the piece before the manifest that drops what it stands for.
             file.sync()?;
             self.synced = file.len();
         }
         Ok(is_last)
     }
 
-    fn gather(&mut self, table: &Table, block_size: usize) -> Result<bool> {
+    pub fn finish(self) -> Piece {
+        Piece { file: self.data.seal(), reach: self.last_key }
+    }
+
+    fn gather(&mut self, table: &Table, block_size: usize) -> Result<()> {
         self.plain.clear();
         let after = self.last_key.take();
         let low = after.as_deref().map_or(Bound::Unbounded, Bound::Excluded);
@@ -117,24 +118,27 @@ impl Writer {
             }
             self.last_key = Some(key.to_vec());
             ControlFlow::Break(())
-        })?;
-        Ok(self.last_key.is_none())
+        })
     }
 }
 
-/// Verifies a checkpoint, and passes each key and value to `visit`.
-pub fn read(data: &DataFile, mut visit: impl FnMut(&[u8], &[u8]) -> Result<()>) -> Result<()> {
-    let DataFile { file, stamp, .. } = data;
-    let mut preamble = [0; PREAMBLE];
+/// Verifies a piece, passes each key and value to `visit`, and returns the last key.
+pub fn read(
+    file: &SealedFile,
+    mut visit: impl FnMut(&[u8], &[u8]) -> Result<()>,
+) -> Result<Vec<u8>> {
+    let (mut preamble, stamp) = ([0; PREAMBLE], file.stamp);
     file.read(0, &mut preamble)?;
-    stamp.verify_preamble(&preamble, MAGIC, file.name())?;
-    let (mut offset, mut stored, mut plain) = (PREAMBLE as u64, Vec::new(), Vec::new());
-    while offset < file.len() {
-        let damaged = || Error::corrupt(format!("{} is damaged at byte {offset}", file.name()));
+    let magic = if preamble.starts_with(&WHOLE_MAGIC) { WHOLE_MAGIC } else { MAGIC };
+    stamp.verify_preamble(&preamble, magic, &file.name)?;
+    let (mut offset, (mut stored, mut plain, mut last_key)) =
+        (PREAMBLE as u64, <(Vec<_>, Vec<_>, Vec<_>)>::default());
+    while offset < file.len {
+        let damaged = || Error::corrupt(format!("{} is damaged at byte {offset}", file.name));
         let mut header = BlockHeader::new_zeroed();
         file.read(offset, header.as_mut_bytes())?;
         let size = HEADER + header.stored_len.get() as usize;
-        if size as u64 > (file.len() - offset).min(2 * MAX_VALUE as u64) {
+        if size as u64 > (file.len - offset).min(2 * MAX_VALUE as u64) {
             return Err(damaged());
         }
         stored.resize(size, 0);
@@ -152,8 +156,11 @@ pub fn read(data: &DataFile, mut visit: impl FnMut(&[u8], &[u8]) -> Result<()>) 
             let (value, rest) = rest.split_at_checked(value_len).ok_or_else(damaged)?;
             visit(key, value)?;
             entries = rest;
+            if entries.is_empty() {
+                key.clone_into(&mut last_key);
+            }
         }
         offset += size as u64;
     }
-    Ok(())
+    Ok(last_key)
 }
