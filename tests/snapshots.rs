@@ -1,11 +1,11 @@
 //! Snapshots on the copy-on-write engines: what they see, what they hold, and what a crash leaves.
 
 use nvstore::{Db, EngineKind, Error, Medium, Options, Result, Snapshot};
-use nvstore_crash::{Plan, Tally, Trial};
+use nvstore_crash::{Meddled, Meddler, Plan, Tally, Trial};
 use nvstore_emulator::Access;
 use nvstore_emulator::sim::{Fault, Image, Sim};
 use nvstore_engine_core::{
-    Config, Direction, Engine, EngineSpec, Event, KeyRange, Pin, Reader, Visitor, checksum,
+    Config, Direction, Engine, EngineSpec, Event, KeyRange, Pin, Reader, checksum,
 };
 use std::ops::ControlFlow;
 use std::path::Path;
@@ -220,10 +220,10 @@ fn other_engines_say_that_they_have_none() {
     assert!(matches!(db.snapshot(), Err(Error::Unsupported(_))));
 }
 
-/// An engine that takes, verifies and ends snapshots as it syncs.
+/// Takes, verifies and ends snapshots as an engine syncs.
+#[derive(Default)]
 struct Pinning {
     held: Vec<(Pin, Box<dyn Reader>, Contents)>,
-    engine: Box<dyn Engine>,
     syncs: u64,
     verified: u64,
 }
@@ -233,13 +233,20 @@ impl Pinning {
         EngineSpec {
             open: |storage, config| {
                 let engine = (nvstore::ENGINES[KIND].open)(storage, config)?;
-                Ok(Box::new(Self { engine, held: Vec::new(), syncs: 0, verified: 0 }))
+                Ok(Box::new(Meddled(Self::default(), engine)))
             },
             ..nvstore::ENGINES[KIND]
         }
     }
+}
 
-    fn shuffle_snapshots(&mut self) -> Result<()> {
+impl Meddler for Pinning {
+    fn events(&self) -> Vec<Event> {
+        vec![("snapshot", self.verified)]
+    }
+
+    fn sync(&mut self, engine: &mut dyn Engine) -> Result<()> {
+        engine.sync()?;
         self.syncs += 1;
         let dice = checksum(&self.syncs.to_le_bytes(), 0) as usize;
         if dice % 8 < self.held.len() {
@@ -247,9 +254,9 @@ impl Pinning {
             assert!(contents_of(&*reader)? == contents, "a snapshot has changed");
             self.verified += 1;
             drop(reader);
-            self.engine.unpin(pin)?;
+            engine.unpin(pin)?;
         } else if (dice >> 8).is_multiple_of(4) {
-            let (pin, reader) = self.engine.pin()?;
+            let (pin, reader) = engine.pin()?;
             let contents = contents_of(&*reader)?;
             self.held.push((pin, reader, contents));
         }
@@ -264,53 +271,6 @@ fn contents_of(reader: &dyn Reader) -> Result<Contents> {
         ControlFlow::Continue(())
     })?;
     Ok(contents)
-}
-
-impl Engine for Pinning {
-    fn sync(&mut self) -> Result<()> {
-        self.engine.sync()?;
-        self.shuffle_snapshots()
-    }
-
-    fn events(&self) -> Vec<Event> {
-        [self.engine.events(), vec![("snapshot", self.verified)]].concat()
-    }
-
-    fn get(&self, key: &[u8], value: &mut Vec<u8>) -> Result<bool> {
-        self.engine.get(key, value)
-    }
-
-    fn put(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
-        self.engine.put(key, value)
-    }
-
-    fn patch(&mut self, key: &[u8], offset: usize, bytes: &[u8]) -> Result<bool> {
-        self.engine.patch(key, offset, bytes)
-    }
-
-    fn delete(&mut self, key: &[u8]) -> Result<bool> {
-        self.engine.delete(key)
-    }
-
-    fn commit(&mut self) -> Result<()> {
-        self.engine.commit()
-    }
-
-    fn rollback(&mut self) -> Result<()> {
-        self.engine.rollback()
-    }
-
-    fn scan(&self, range: KeyRange, direction: Direction, visit: &mut Visitor) -> Result<()> {
-        self.engine.scan(range, direction, visit)
-    }
-
-    fn check(&self) -> Result<()> {
-        self.engine.check()
-    }
-
-    fn close(&mut self) -> Result<()> {
-        self.engine.close()
-    }
 }
 
 fn survives_the_lab(spec: EngineSpec, ops: usize) {

@@ -92,7 +92,7 @@ impl Drop for Readers {
 
 impl Shared {
     fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        nvstore_emulator::lock(&self.state)
     }
 
     fn push(self: &Arc<Self>, lookup: Lookup) {

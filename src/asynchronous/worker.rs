@@ -8,7 +8,7 @@ use super::readers::Readers;
 use crate::{Db, Error, Result, Table, WriteTx};
 use std::io::ErrorKind;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use tokio::sync::{Semaphore, mpsc};
 
 /// The most calls of one store on the blocking pool: enough for transactions to share syncs, and
@@ -112,7 +112,7 @@ pub fn after_closing(open: impl Fn() -> Result<Db>) -> Result<Db> {
 }
 
 fn closing() -> MutexGuard<'static, Vec<Closed>> {
-    let mut closing = CLOSING.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut closing = nvstore_emulator::lock(&CLOSING);
     closing.retain(|closed| closed.get().is_none());
     closing
 }

@@ -32,13 +32,13 @@ use backlog::Backlog;
 use generation::Generation;
 use intent::Intent;
 use meta::{Meta, partition_of};
-use nvstore_emulator::{Access, Medium, Storage};
+use nvstore_emulator::{Access, Medium, Storage, lock};
 use nvstore_engine_core::{Config, Direction, Engine, Footprint, KeyRange, Visitor};
 use partition::{Claim, Exclusive, Partition, Shared};
 use pinned::Pins;
 use spanning::{Due, Spanning};
 use std::ops::Range;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLockWriteGuard};
+use std::sync::{Arc, Mutex, RwLockWriteGuard};
 use turns::{Caller, Turns};
 use view::View;
 use window::Window;
@@ -276,9 +276,4 @@ impl Drop for Store {
         // A store that fails to close recovers as after a crash.
         let _ = self.close();
     }
-}
-
-/// No user's panic unwinds through these mutexes, so poison means nothing.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -19,6 +19,7 @@ mod history;
 pub mod kill;
 mod lab;
 mod loss;
+mod meddling;
 mod persistence;
 mod session;
 mod states;
@@ -28,6 +29,7 @@ mod workload;
 pub use cuts::power_cuts;
 pub use episode::{Episode, Trial, Violation};
 pub use lab::{AuditedSite, Plan, Watcher};
+pub use meddling::{Meddled, Meddler};
 pub use tally::{SiteUse, Tally};
 
 use nvstore_emulator::Medium;

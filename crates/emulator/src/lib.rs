@@ -41,6 +41,13 @@ pub use sink::{Change, Sink};
 pub use storage::{Access, Storage};
 pub use words::Words;
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// Locks a mutex under which no user's code runs, so that its poison means nothing new.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 /// Hints to the host's processor that `item` will be used soon.
 #[inline]
 pub fn prefetch<T>(item: &T) {

@@ -1,9 +1,9 @@
 //! Real moves under the crash lab: beneath each traditional engine, and by themselves.
 
-use nvstore_crash::{Plan, Tally, Trial, power_cuts};
+use nvstore_crash::{Meddled, Meddler, Plan, Tally, Trial, power_cuts};
 use nvstore_emulator::sim::{Image, Sim};
 use nvstore_emulator::{Access, Medium, SECTOR, Storage};
-use nvstore_engine_core::{Capabilities, Config, Direction, Engine, EngineSpec, KeyRange, Visitor};
+use nvstore_engine_core::{Capabilities, Config, Engine, EngineSpec};
 use nvstore_tiering::{Result, Tiers};
 use rand::{RngExt, SeedableRng};
 use rand_xoshiro::Xoshiro256PlusPlus;
@@ -17,9 +17,8 @@ fn other(tier: &str) -> &'static str {
     if tier == "a" { "b" } else { "a" }
 }
 
-/// An engine one of whose files moves a little further at each sync.
+/// Moves one of an engine's files a little further at each sync.
 struct Restless {
-    engine: Box<dyn Engine>,
     tiers: Tiers,
     syncs: usize,
 }
@@ -27,47 +26,15 @@ struct Restless {
 fn restless<const INDEX: usize>(storage: &Storage, config: &Config) -> Result<Box<dyn Engine>> {
     let tiers = tiers(storage)?;
     let engine = (traditional()[INDEX].open)(&tiers.storage(), config)?;
-    Ok(Box::new(Restless { engine, tiers, syncs: 0 }))
+    Ok(Box::new(Meddled(Restless { tiers, syncs: 0 }, engine)))
 }
 
 fn traditional() -> Vec<EngineSpec> {
     nvstore::ENGINES.iter().filter(|engine| !engine.capabilities.protocols).copied().collect()
 }
 
-impl Engine for Restless {
-    fn get(&self, key: &[u8], value: &mut Vec<u8>) -> Result<bool> {
-        self.engine.get(key, value)
-    }
-
-    fn put(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
-        self.engine.put(key, value)
-    }
-
-    fn delete(&mut self, key: &[u8]) -> Result<bool> {
-        self.engine.delete(key)
-    }
-
-    fn commit(&mut self) -> Result<()> {
-        self.engine.commit()
-    }
-
-    fn rollback(&mut self) -> Result<()> {
-        self.engine.rollback()
-    }
-
-    fn scan(&self, range: KeyRange, direction: Direction, visit: &mut Visitor) -> Result<()> {
-        self.engine.scan(range, direction, visit)
-    }
-
-    fn check(&self) -> Result<()> {
-        self.engine.check()
-    }
-
-    fn close(&mut self) -> Result<()> {
-        self.engine.close()
-    }
-
-    fn sync(&mut self) -> Result<()> {
+impl Meddler for Restless {
+    fn sync(&mut self, engine: &mut dyn Engine) -> Result<()> {
         self.syncs += 1;
         let volumes = self.tiers.volumes();
         let volume = &volumes[self.syncs % volumes.len()];
@@ -76,7 +43,7 @@ impl Engine for Restless {
             Some(_) => _ = self.tiers.copy(&volume.name, 2)?,
             None => self.tiers.begin_move(&volume.name, other(&volume.tier))?,
         }
-        self.engine.sync()
+        engine.sync()
     }
 }
 

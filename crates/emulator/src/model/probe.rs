@@ -5,7 +5,7 @@ use super::profile::Costs;
 use super::wear::Wear;
 use super::{Counts, Hierarchy, Profile, Touch};
 use crate::{LINE, Result};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 /// One partition's cache and device. Clones share them.
 #[derive(Clone)]
@@ -81,7 +81,7 @@ impl Probe {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        crate::lock(&self.0)
     }
 }
 

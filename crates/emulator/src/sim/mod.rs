@@ -13,7 +13,7 @@ pub use trace::{FileId, Step, Via};
 use crate::{Access, Medium, Site, Storage};
 use state::State;
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 /// The contents of a directory, by name.
 pub type Image = BTreeMap<String, Vec<u8>>;
@@ -70,6 +70,6 @@ impl Sim {
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        crate::lock(&self.0)
     }
 }

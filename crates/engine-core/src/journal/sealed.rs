@@ -7,7 +7,7 @@ use super::{DataFile, FileId, Stamp};
 use crate::Result;
 use nvstore_emulator::{File, Storage};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 /// Each journal may keep one more. With the two that each needs anyway, 256 journals stay under the
 /// usual limit of 1,024.
@@ -46,7 +46,7 @@ impl Shelf {
     }
 
     fn open(&self) -> MutexGuard<'_, Vec<Kept>> {
-        self.open.lock().unwrap_or_else(PoisonError::into_inner)
+        nvstore_emulator::lock(&self.open)
     }
 
     fn file(&self, id: FileId) -> Result<Arc<File>> {

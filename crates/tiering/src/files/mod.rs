@@ -10,12 +10,12 @@ mod volume;
 use crate::{Error, Request, Result};
 use catalog::Catalog;
 use nvstore::{Db, Options};
-use nvstore_emulator::{Access, Storage};
+use nvstore_emulator::{Access, Storage, lock};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 use volume::Volume;
 
@@ -214,8 +214,4 @@ fn finish(volume: &Volume) -> Result<()> {
         std::thread::sleep(BREATH);
     }
     Ok(())
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -5,8 +5,8 @@ use crate::distribution::RecordPicker;
 use crate::draws::Draws;
 use crate::{Op, RecordId, Result, Share, Version};
 use std::collections::BTreeSet;
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Mutex, PoisonError};
 
 /// Hands out record numbers, and knows up to which one all have been inserted.
 pub struct Inserts {
@@ -27,7 +27,7 @@ impl Inserts {
     }
 
     fn acknowledge(&self, number: u64) {
-        let mut early = self.early.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut early = nvstore_emulator::lock(&self.early);
         let mut end = self.acknowledged();
         early.insert(number);
         while early.remove(&end) {
