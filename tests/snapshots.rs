@@ -185,7 +185,7 @@ fn readers_see_their_own_versions_beside_a_busy_writer() {
 
 #[test]
 fn a_snapshot_outlasts_a_failed_write_or_sync() {
-    for (kind, call) in KINDS.into_iter().flat_map(|kind| (0..3).map(move |call| (kind, call))) {
+    for (kind, call) in KINDS.into_iter().flat_map(|kind| (0..6).map(move |call| (kind, call))) {
         let sim = Sim::new(Medium::Disk, Image::new());
         let db = open(kind, &sim, Access::ReadWrite);
         overwrite(&db, 0);

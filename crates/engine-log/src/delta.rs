@@ -142,7 +142,7 @@ impl Fold {
             }
         }
         if kind == RecordKind::Delta {
-            self.delta.get_or_insert_default().clone_from(out);
+            Vec::clone_from(self.delta.get_or_insert_default(), out);
         }
         Ok(())
     }

@@ -16,6 +16,7 @@ thread_local! {
 }
 
 /// A vector that starts empty, and whose allocation its thread keeps for the next one.
+#[derive(Clone)]
 pub struct Scratch(Vec<u8>);
 
 impl Scratch {

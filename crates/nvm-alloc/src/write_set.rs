@@ -58,6 +58,7 @@ impl Staged {
 }
 
 /// A copy that a later one in the open transaction stands for.
+#[derive(Clone)]
 struct Hidden {
     by: usize,
     position: usize,
@@ -71,7 +72,7 @@ const UNINDEXED: usize = 16;
 const KEPT_BLOCKS: usize = 32 << 10;
 
 /// Aligned so that readers share no line with it but the one that they look at.
-#[derive(Default)]
+#[derive(Clone, Default)]
 #[repr(align(64))]
 pub struct WriteSet {
     staged: Vec<Staged>,

@@ -6,7 +6,7 @@ use crate::heap::Heap;
 use nvstore_emulator::Result;
 use std::ops::Deref;
 
-/// A pool with an empty write set over a view of another's region. It can only be read.
+/// A pool over a view of another's region. It can only be read.
 pub struct PoolView(Pool);
 
 impl Pool {
@@ -17,8 +17,12 @@ impl Pool {
     /// nor freed meanwhile, and follow no pointer from a block that was read unverified.
     pub fn view(&mut self) -> Result<PoolView> {
         let Heap { blocks, geometry, .. } = &mut self.heap;
-        let blocks = Blocks::new(blocks.region.view()?, blocks.salt);
-        Ok(PoolView(Self::over(Heap::new(blocks, *geometry, 0), None)))
+        let mut viewed = Blocks::new(blocks.region.view()?, blocks.salt);
+        if self.is_poisoned {
+            // The last commit may be durable in the log, and whole only in the write set.
+            viewed.staged = blocks.staged.clone();
+        }
+        Ok(PoolView(Self::over(Heap::new(viewed, *geometry, 0), None)))
     }
 }
 
