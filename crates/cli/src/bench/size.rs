@@ -138,7 +138,10 @@ impl Fitter<'_> {
         let Size { records, ops } = Size::requested(self.args);
         let syncs = DISK_BUDGET.div_duration_f64(sync) as u64;
         let ops = syncs.clamp(FEWEST_DISK_OPS, ops);
-        Size { records: self.args.records.unwrap_or(ops.clamp(FEWEST_RECORDS, records)), ops }
+        Size {
+            records: self.args.records.unwrap_or_else(|| ops.clamp(FEWEST_RECORDS, records)),
+            ops,
+        }
     }
 
     /// The largest size up to `size` that every engine fits in, or else the smallest allowed.
@@ -195,6 +198,12 @@ mod tests {
             let lack = fitter.lack(size, tmpfs(64 << 20), Need::least).unwrap();
             assert_eq!(lack, "480.7 MiB of space, and 64.0 MiB is free");
         });
+    }
+
+    #[test]
+    fn few_explicit_records_are_kept_on_a_disk() {
+        let size = fit("--records 10", 0, |fitter, _| fitter.for_disk(Duration::from_millis(1)));
+        assert_eq!(size, Size { records: 10, ops: 1500 });
     }
 
     #[test]
