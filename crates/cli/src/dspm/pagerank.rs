@@ -28,7 +28,8 @@ pub struct Args {
 
 /// The first node prints `vertex,rank` as CSV.
 pub fn run(args: &Args) -> Result<()> {
-    let (config, path) = (args.member.config()?, args.edges.display());
+    let (mut config, path) = (args.member.config()?, args.edges.display());
+    config.patience = config.patience.min(args.wait.max(Duration::from_millis(1)));
     let file = std::fs::File::open(&args.edges)
         .map_err(|cause| Error::cannot(format_args!("read {path}"), cause))?;
     let graph =
