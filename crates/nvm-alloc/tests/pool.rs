@@ -1,8 +1,8 @@
 //! The pool's promises, on simulated storage.
 
 use nvstore_emulator::sim::{Image, Sim, Step};
-use nvstore_emulator::{Access, Error, Hierarchy, Medium, Probe, Profile, Storage};
-use nvstore_nvm_alloc::{Geometry, Pool, PoolOptions, Protocol, Ptr, Purpose, RootId};
+use nvstore_emulator::{Access, Error, Hierarchy, Medium, Probe, Profile, SECTOR, Storage};
+use nvstore_nvm_alloc::{Geometry, Pool, PoolOptions, Protocol, Ptr, Purpose, RootId, checksum};
 use proptest::prelude::*;
 
 const OPTIONS: PoolOptions = PoolOptions {
@@ -39,41 +39,60 @@ fn an_update_takes_one_fence_when_eager_and_three_under_undo() {
     }
 }
 
-#[test]
-fn commits_on_a_disk_sync_only_their_record_and_are_replayed_from_it() {
-    let options =
-        PoolOptions { geometry: Geometry { chunk_size: 4096, log_size: 64 << 10 }, ..OPTIONS };
+/// Patches two blocks in each of 300 commits on a disk that writes nothing unasked, and recovers
+/// from a power cut in and after each sync. Returns how many syncs were of the whole file.
+fn cut_chains(log_size: usize, patch_len: impl Fn(usize) -> usize) -> usize {
+    let options = PoolOptions { geometry: Geometry { chunk_size: 4096, log_size }, ..OPTIONS };
     let sim = Sim::new(Medium::Disk, Image::new());
     let mut pool = Pool::open(&sim.storage(Access::ReadWrite), &options).unwrap();
     let blocks = Vec::from_iter((0..10).map(|_| store(&mut pool, 3000, 0).unwrap()));
     pool.sync().unwrap();
+    let contents =
+        |pool: &Pool| Vec::from_iter(blocks.iter().map(|&ptr| pool.read(ptr).unwrap().to_vec()));
+    let recover = |file: &[u8]| {
+        let cut = Sim::new(Medium::Disk, Image::from([("pool".into(), file.into())]));
+        contents(&Pool::open(&cut.storage(Access::ReadWrite), &options).unwrap())
+    };
 
-    // What a power cut leaves if the disk writes nothing that it was not asked to.
-    let (mut durable, mut full_syncs) = (sim.image(), 0);
-    let mut visible = durable["pool"].clone();
+    let (mut durable, mut full_syncs) = (sim.image()["pool"].clone(), 0);
+    let mut visible = durable.clone();
     sim.start_trace();
-    for round in 1..=200 {
-        for &ptr in blocks.iter().skip(usize::from(round % 5)).step_by(5) {
-            pool.patch(ptr, round.into(), &[round]).unwrap();
+    for round in 1..=300 {
+        let (before, mut written) = (contents(&pool), 0..0);
+        for &ptr in blocks.iter().skip(round % 5).step_by(5) {
+            pool.patch(ptr, round, &vec![round as u8; patch_len(round)]).unwrap();
         }
         pool.sync().unwrap();
-        let file = durable.get_mut("pool").unwrap();
         for step in sim.take_trace() {
+            if let Step::Write { offset, bytes, .. } = &step {
+                written = *offset..offset + bytes.len();
+                visible[written.clone()].copy_from_slice(bytes);
+                continue;
+            }
+            let (mut torn, rest) =
+                (durable.clone(), written.end.min(written.start + SECTOR)..written.end);
+            torn[rest.clone()].copy_from_slice(&visible[rest]);
+            assert!([&before, &contents(&pool)].contains(&&recover(&torn)));
             match step {
-                Step::Write { offset, bytes, .. } => {
-                    visible[offset..][..bytes.len()].copy_from_slice(&bytes);
+                Step::SyncRange { .. } => {
+                    durable[written.clone()].copy_from_slice(&visible[written.clone()])
                 }
-                Step::SyncRange { offset, len, .. } => {
-                    file[offset..][..len].copy_from_slice(&visible[offset..][..len]);
-                }
-                _ => (*file, full_syncs) = (visible.clone(), full_syncs + 1),
+                _ => (durable, full_syncs) = (visible.clone(), full_syncs + 1),
             }
         }
-        let cut = Sim::new(Medium::Disk, durable.clone()).storage(Access::ReadWrite);
-        let recovered = Pool::open(&cut, &options).unwrap();
-        assert!(blocks.iter().all(|&ptr| recovered.read(ptr).unwrap() == pool.read(ptr).unwrap()));
+        assert!(recover(&durable) == contents(&pool));
     }
-    assert!((2..=4).contains(&full_syncs), "{full_syncs}");
+    full_syncs
+}
+
+#[test]
+fn commits_on_a_disk_sync_only_their_record_and_are_replayed_from_it() {
+    assert!((4..=6).contains(&cut_chains(64 << 10, |_| 1)));
+}
+
+#[test]
+fn a_torn_record_never_overwrites_the_chain_before_its_predecessor() {
+    cut_chains(8192, |round| [1, 200, 700, 950][checksum(&round.to_le_bytes(), 0) as usize % 4]);
 }
 
 #[test]

@@ -24,15 +24,21 @@ pub struct Chain {
     /// How many come before the last.
     pub earlier: u8,
     bytes: usize,
+    /// With those of the chain that the last record ended. Recovery replays that too, unless it finds
+    /// the record's witness or successor.
+    replayed_bytes: usize,
 }
 
 impl Chain {
     #[inline]
     pub fn note(&mut self, kind: Kind, record_size: usize) {
         let bytes = record_size.next_multiple_of(SECTOR);
+        let replayed_bytes = self.bytes + bytes;
         *self = match kind {
-            Kind::Chained => Self { earlier: self.earlier + 1, bytes: self.bytes + bytes },
-            _ => Self { earlier: 0, bytes },
+            Kind::Chained => {
+                Self { earlier: self.earlier + 1, bytes: replayed_bytes, replayed_bytes }
+            }
+            _ => Self { earlier: 0, bytes, replayed_bytes },
         };
     }
 }
@@ -45,9 +51,23 @@ impl Log {
         }
         blocks.seal_staged();
         self.body.describe(blocks, NewBlocks::Logged)?;
-        let size = self.body.record_size();
-        // The other half is for the record that ends the chain, and the gap where the ring wraps.
-        Ok(size <= self.longest_record() && self.chain.bytes + size <= self.size / 2)
+        let size = self.body.record_size().next_multiple_of(SECTOR);
+        // Mostly enough to end the chain without crowding the ring.
+        let room_to_end = size.min(self.size / 16);
+        Ok(size <= self.longest_record()
+            && self.chain.bytes + size + room_to_end <= self.longest_replay())
+    }
+
+    /// Whether the next record, if it is torn, could have overwritten one that recovery needs.
+    #[inline]
+    pub(super) fn is_crowded(&self) -> bool {
+        self.chain.replayed_bytes > self.longest_replay()
+    }
+
+    /// The rest of the ring is for the next record, and for the gap where the ring wraps.
+    #[inline]
+    fn longest_replay(&self) -> usize {
+        self.size - 2 * self.longest_record()
     }
 
     fn is_worth_chaining(&self, staged: &WriteSet) -> bool {

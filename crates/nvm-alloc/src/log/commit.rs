@@ -63,7 +63,7 @@ impl Log {
             let body = if is_spilled { &self.redo } else { &self.body };
             self.homes.store_all(region, patches(body.items()))?;
             // The next transaction may allocate the spill's space, so replay must not need it.
-            if is_spilled { self.settle(region) } else { Ok(()) }
+            if is_spilled || self.is_crowded() { self.settle(region) } else { Ok(()) }
         };
         apply().map_err(Failure::Applying)?;
         self.body.release();

@@ -4,7 +4,7 @@
 //! last two records at most, whatever the size of the store or the length of the run, and finds
 //! them by their sequence numbers. A record takes at most a quarter of the ring, so the one being
 //! written never reaches those two. A larger body is spilled past the top of the heap.
-//! On a disk, a [chain] of records may take the place of the older of the two.
+//! On a disk, a [chain] of records may take the place of the older of the two, within the same bound.
 
 mod body;
 mod chain;
