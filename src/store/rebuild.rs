@@ -62,6 +62,9 @@ impl Store {
                 for (state, engine) in locked.iter_mut().zip(copy.engines) {
                     state.engine = engine;
                     state.break_unless(&outcome);
+                    // The old files have gone, so it can retake reserves that the copy used up.
+                    // The next write tries that too, and reports a failure.
+                    _ = outcome.is_ok().then(|| state.engine.trim());
                 }
                 *lock(&self.intent) = copy.intent;
             }

@@ -118,6 +118,7 @@ fn inp_empties_a_compacted_store_of_small_records_on_a_full_disk() -> Result<()>
 
     sim.inject(Some(Fault::NoSpace(sim.io_count())));
     let stored = (RECORDS..).find(|&key| db.put(key.to_be_bytes(), noise(key, 100)).is_err());
+    assert!(sim.image()["g1.p0.spare"].len() > 80_000, "a refused write has spent the reserve");
     assert!(matches!(db.clear(), Err(Error::Full)));
     assert_eq!(db.delete_range(..(RECORDS / 4).to_be_bytes())?, RECORDS / 4);
     drop(db);

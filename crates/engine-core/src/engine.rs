@@ -92,8 +92,8 @@ pub trait Engine: Send + Sync {
         Err(no_snapshots())
     }
 
-    /// Gives back the storage that it has taken ahead of need. Everything has been synced when this
-    /// is called.
+    /// Gives back the storage that it has taken ahead of need, and makes its reserve for deletes
+    /// whole. Everything has been synced when this is called.
     fn trim(&mut self) -> Result<()> {
         Ok(())
     }

@@ -2,10 +2,10 @@
 //! checkpoints, written in steps between commits, let the log be cut. Recovery loads the
 //! checkpoint, which rebuilds the index, and replays the log.
 
-use crate::checkpoint::Checkpoints;
+use crate::checkpoint::{self, Checkpoints};
 use crate::table::Table;
 use nvstore_emulator::Storage;
-use nvstore_engine_core::journal::{FileId, Journal, Op, Recovery};
+use nvstore_engine_core::journal::{Journal, Op, Recovery};
 use nvstore_engine_core::{
     Capabilities, Config, Direction, Engine, EngineSpec, Error, Event, Footprint, KeyRange, Result,
     Visitor,
@@ -40,9 +40,7 @@ struct InPlace {
 /// A checkpoint that failed, most likely for lack of room.
 #[derive(Clone, Copy)]
 struct Setback {
-    /// The segment that it began, if it got that far. The next attempt needs no other.
-    log_from: Option<FileId>,
-    /// That attempt waits until the log is this long, or the table this small.
+    /// The next attempt waits until the log is this long, or the table this small.
     retry_at_log: u64,
     retry_at_live: u64,
 }
@@ -51,9 +49,10 @@ impl InPlace {
     fn open(storage: &Storage, config: &Config) -> Result<Self> {
         let mut table =
             Table::open(storage, config, || Pool::volatile(storage, config.chunk_size))?;
-        table.pool.set_max_size(config.table_memory);
-        let mut apply = |op: Op| replay(&mut table, op).map_err(|error| in_memory(error, config));
         let recovery = Recovery::begin(storage, config, *b"nvs-inp\0")?;
+        let generations = 1 + u64::from(checkpoint::is_mixed(&recovery));
+        table.pool.set_max_size(config.table_memory.saturating_mul(generations));
+        let mut apply = |op: Op| replay(&mut table, op).map_err(|error| in_memory(error, config));
         let checkpoints =
             Checkpoints::load(&recovery, config, |key, value| apply(Op::Put { key, value }))?;
         let journal = recovery.replay(apply)?;
@@ -105,15 +104,13 @@ impl InPlace {
     fn advance_or_abandon(&mut self, all_at_once: bool) -> Result<()> {
         let outcome = self.advance_checkpoint(all_at_once);
         if outcome.is_err() {
-            let abandoned = self.checkpoints.abandon(&mut self.journal);
-            let earlier = self.setback.and_then(|setback| setback.log_from);
+            self.checkpoints.abandon(&mut self.journal);
             self.setback = Some(Setback {
-                log_from: abandoned.or(earlier),
                 retry_at_log: self.journal.log_bytes() + self.config.log_size as u64 / 8,
                 retry_at_live: self.table.pool.usage().table / 4 * 3,
             });
         }
-        outcome
+        if self.checkpoints.next.is_some() { outcome } else { outcome.and(self.trim()) }
     }
 
     /// A checkpoint pays when the files hold much more than the table: a log of inserts alone is
@@ -140,7 +137,8 @@ impl InPlace {
     fn advance_checkpoint(&mut self, all_at_once: bool) -> Result<()> {
         let live = self.table.pool.usage().table;
         if self.checkpoints.next.is_none() {
-            let earlier = self.setback.and_then(|setback| setback.log_from);
+            // One that was abandoned or interrupted has begun a segment already.
+            let earlier = self.journal.unpublished_rotation();
             self.checkpoints.begin(earlier.map_or_else(|| self.journal.rotate(), Ok)?, live);
         }
         let has_room = self.room_for_checkpoint().is_some();
@@ -152,7 +150,6 @@ impl InPlace {
             self.checkpoints.step(&self.table, &mut self.journal, has_room)?;
         }
         self.setback = None;
-        self.hold_room_for_deletes();
         Ok(())
     }
 }
@@ -254,7 +251,8 @@ impl Engine for InPlace {
     }
 
     fn trim(&mut self) -> Result<()> {
-        self.journal.trim()
+        self.hold_room_for_deletes();
+        self.journal.fit_spare()
     }
 
     fn check(&self) -> Result<()> {
@@ -280,6 +278,7 @@ impl Engine for InPlace {
         if self.checkpoints.next.is_some() {
             self.maintain(true)?;
         }
-        self.journal.close()
+        self.journal.close()?;
+        self.journal.fit_spare()
     }
 }

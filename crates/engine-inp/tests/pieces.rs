@@ -72,12 +72,25 @@ fn a_power_cut_between_old_and_new_pieces_loses_nothing() -> Result<()> {
     assert!(steps.windows(2).filter(is_mid_checkpoint).count() >= 10);
 
     for (made, image) in power_cuts(&steps, 1).filter(|(made, _)| *made >= history[0].0) {
-        let recovered = open(&Sim::new(Medium::Disk, image))?;
+        let cut = Sim::new(Medium::Disk, image);
+        let mut recovered = open(&cut)?;
         let acknowledged = history.partition_point(|(steps, _)| *steps <= made) - 1;
         let found = digest(&*recovered)?;
         let mut allowed = history[acknowledged..].iter().take(2);
         assert!(allowed.any(|(_, digest)| *digest == found), "a cut after {made} steps");
         recovered.check()?;
+        if made % 16 == 0 {
+            // An interrupted checkpoint has begun a segment, and the next one needs no other.
+            let had_two = cut.image().keys().filter(|name| name.ends_with("wal")).count() > 1;
+            cut.start_trace();
+            recovered.checkpoint()?;
+            let first =
+                cut.take_trace().into_iter().find(|step| matches!(step, Step::Create { .. }));
+            assert!(
+                !had_two
+                    || !matches!(first, Some(Step::Create { name, .. }) if name.ends_with("wal"))
+            );
+        }
     }
     Ok(())
 }

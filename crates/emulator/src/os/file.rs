@@ -45,8 +45,8 @@ impl OsFile {
         use rustix::io::{Errno, ReadWriteFlags, pwritev2};
         match pwritev2(&self.handle, &[io::IoSlice::new(bytes)], offset, ReadWriteFlags::DSYNC) {
             Ok(written) if written == bytes.len() => Ok(()),
-            // None of these is a failed sync. The flag is from Linux 4.7.
-            Ok(_) | Err(Errno::INTR | Errno::NOSYS | Errno::OPNOTSUPP) => {
+            // None of these is a failed sync. The flag is from Linux 4.7, and a sandbox may deny the call.
+            Ok(_) | Err(Errno::INTR | Errno::NOSYS | Errno::OPNOTSUPP | Errno::PERM) => {
                 self.write(offset, bytes, site).and_then(|()| self.sync(site))
             }
             Err(cause) => Err(self.failed("sync", cause.into())),

@@ -63,7 +63,12 @@ impl Stamp {
 
     /// The bytes that this file starts with.
     pub fn preamble(self, magic: Magic) -> [u8; PREAMBLE] {
-        let mut preamble = Preamble { magic, version: VERSION.into(), checksum: U64::ZERO };
+        self.preamble_of(magic, VERSION)
+    }
+
+    /// The same, for a kind of file that has versions of its own.
+    pub fn preamble_of(self, magic: Magic, version: u64) -> [u8; PREAMBLE] {
+        let mut preamble = Preamble { magic, version: version.into(), checksum: U64::ZERO };
         preamble.checksum = self.preamble_checksum(&preamble).into();
         zerocopy::transmute!(preamble)
     }
@@ -71,6 +76,17 @@ impl Stamp {
     /// Verifies the start of the file called `name`. The checksum is tested first, so that damage
     /// is never mistaken for a later version.
     pub fn verify_preamble(self, bytes: &[u8], magic: Magic, name: &str) -> Result<()> {
+        self.verify_preamble_of(bytes, magic, VERSION, name)
+    }
+
+    /// The same, for any version up to `newest`.
+    pub fn verify_preamble_of(
+        self,
+        bytes: &[u8],
+        magic: Magic,
+        newest: u64,
+        name: &str,
+    ) -> Result<()> {
         let found = Preamble::ref_from_prefix(bytes).ok().map(|(found, _)| found);
         match found.filter(|found| found.checksum == self.preamble_checksum(found)) {
             None => Err(Error::corrupt(format_args!("the start of {name} fails its checksum"))),
@@ -79,7 +95,7 @@ impl Stamp {
                 found.magic.escape_ascii(),
                 magic.escape_ascii()
             ))),
-            Some(found) if found.version != VERSION => {
+            Some(found) if !(1..=newest).contains(&found.version.get()) => {
                 Err(Error::Unsupported(format!("format version {} of {name}", found.version)))
             }
             Some(_) => Ok(()),

@@ -200,9 +200,22 @@ impl Journal {
         self.engine_spare + self.step + 2 * MIN_STEP
     }
 
-    /// Gives back the spare space that is no longer wanted.
-    pub fn trim(&mut self) -> Result<()> {
-        self.catalog.resize_spare(self.wanted_spare().min(self.catalog.spare_len()))
+    /// Gives back the spare space that is not wanted, or retakes most of what there is room for.
+    /// Otherwise another program could fill that before the next commit.
+    pub fn fit_spare(&mut self) -> Result<()> {
+        const ATTEMPTS: u64 = 8;
+        let Some(active) = self.active.as_ref().filter(|_| self.ensure_writable().is_ok()) else {
+            return Ok(());
+        };
+        let (held, wanted) = (self.catalog.spare_len(), self.wanted_spare());
+        if held >= wanted {
+            return self.catalog.resize_spare(wanted);
+        }
+        let allowed = self.max_size.saturating_sub(self.settled_size.saturating_add(active.len()));
+        let lack = wanted.min(allowed).saturating_sub(held);
+        let lens = (0..ATTEMPTS).map(|attempt| held + lack - lack / ATTEMPTS * attempt);
+        let mut outcomes = lens.map(|len| self.catalog.resize_spare(len));
+        outcomes.find(|outcome| !matches!(outcome, Err(Error::Full))).unwrap_or(Ok(()))
     }
 
     /// Forgets the open transaction. Those committed before it stay.
@@ -254,6 +267,12 @@ impl Journal {
         });
         self.active = Some(created.inspect_err(|_| self.catalog.remove(id.segment_name()))?);
         Ok(id)
+    }
+
+    /// The segment of the last rotation, if those before it are still in the log.
+    pub fn unpublished_rotation(&self) -> Option<FileId> {
+        let [_, .., last] = self.catalog.manifest.segments[..] else { return None };
+        Some(FileId(last.id.get()))
     }
 
     /// Makes an empty data file. It is an orphan, removed at the next open, until published.

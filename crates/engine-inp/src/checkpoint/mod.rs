@@ -15,6 +15,14 @@ use piece::{Draft, Piece};
 /// A table that is large enough is cut into about this many pieces.
 const PIECES: u64 = 64;
 
+/// The manifest's payload while it lists old and new pieces. Otherwise that is empty.
+const MIXED: &[u8] = &[1];
+
+/// Whether recovery loads two generations of the table at once, and so may need twice the memory.
+pub fn is_mixed(recovery: &Recovery) -> bool {
+    recovery.payload() == MIXED
+}
+
 /// The pieces that the manifest lists, and the checkpoint that is being written.
 pub struct Checkpoints {
     listed: Vec<Piece>,
@@ -30,7 +38,7 @@ pub struct Checkpoints {
 /// A checkpoint that has been begun.
 pub struct Next {
     /// The segment of the log that it began with.
-    pub log_from: FileId,
+    log_from: FileId,
     /// Bytes of records in the table when it began.
     pub live_at_start: u64,
     /// Bytes of the table written so far, before compression.
@@ -94,7 +102,7 @@ impl Checkpoints {
         next.gathered += draft.gathered - before;
         let is_last = draft.last_key.is_none();
         next.unlisted.extend(next.draft.take_if(|_| is_complete).map(Draft::finish));
-        // Not sooner: recovery from a mix may need more memory than the table ever did.
+        // Only where space is short, since a mix costs recovery memory.
         if is_last || is_complete && journal.is_short_of_space() {
             self.publish(journal, is_last || has_room)?;
         }
@@ -112,8 +120,11 @@ impl Checkpoints {
         if !may_grow && pieces.clone().map(|piece| piece.file.len).sum::<u64>() > self.bytes {
             return Ok(());
         }
-        let log_from = reach.is_none().then_some(next.log_from);
-        journal.publish(pieces.map(|piece| &piece.file), &[], log_from)?;
+        let files = pieces.map(|piece| &piece.file);
+        match reach {
+            Some(_) => journal.publish(files, MIXED, None)?,
+            None => journal.publish(files, &[], Some(next.log_from))?,
+        }
 
         let old = self.listed.split_off(next.published);
         self.listed.append(&mut next.unlisted);
@@ -126,12 +137,11 @@ impl Checkpoints {
         Ok(())
     }
 
-    /// Removes what is not listed of the next checkpoint, and returns where its log began.
-    pub fn abandon(&mut self, journal: &mut Journal) -> Option<FileId> {
-        let Next { log_from, unlisted, draft, .. } = self.next.take()?;
+    /// Removes what is not listed of the next checkpoint.
+    pub fn abandon(&mut self, journal: &mut Journal) {
+        let Some(Next { unlisted, draft, .. }) = self.next.take() else { return };
         let files = unlisted.into_iter().map(|piece| piece.file.id);
         files.chain(draft.map(|draft| draft.data.id)).for_each(|id| journal.discard(id));
-        Some(log_from)
     }
 
     pub fn check(&self) -> Result<()> {

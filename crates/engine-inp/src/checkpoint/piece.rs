@@ -8,10 +8,10 @@ use std::ops::{Bound, ControlFlow};
 use zerocopy::little_endian::{U16, U32, U64};
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout, Unaligned};
 
-const MAGIC: Magic = *b"nvs-part";
+const MAGIC: Magic = *b"nvs-ckpt";
 
-/// In format version 1 a checkpoint is one piece, with this magic.
-const WHOLE_MAGIC: Magic = *b"nvs-ckpt";
+/// In version 1 a checkpoint is always one piece.
+const VERSION: u64 = 2;
 
 /// Written bytes are synced at least this often, so that the last sync is no longer than others.
 const SYNC_EVERY: u64 = 8 << 20;
@@ -78,7 +78,7 @@ impl Draft {
         let is_last = self.last_key.is_none() || self.gathered >= piece_size;
         let DataFile { file, stamp, .. } = &mut self.data;
         if file.is_empty() {
-            journal.spending_spare(|| file.write(0, &stamp.preamble(MAGIC)))?;
+            journal.spending_spare(|| file.write(0, &stamp.preamble_of(MAGIC, VERSION)))?;
         }
         let offset = file.len();
         self.stored.resize(HEADER + lz4_flex::block::get_maximum_output_size(self.plain.len()), 0);
@@ -129,8 +129,7 @@ pub fn read(
 ) -> Result<Vec<u8>> {
     let (mut preamble, stamp) = ([0; PREAMBLE], file.stamp);
     file.read(0, &mut preamble)?;
-    let magic = if preamble.starts_with(&WHOLE_MAGIC) { WHOLE_MAGIC } else { MAGIC };
-    stamp.verify_preamble(&preamble, magic, &file.name)?;
+    stamp.verify_preamble_of(&preamble, MAGIC, VERSION, &file.name)?;
     let (mut offset, (mut stored, mut plain, mut last_key)) =
         (PREAMBLE as u64, <(Vec<_>, Vec<_>, Vec<_>)>::default());
     while offset < file.len {

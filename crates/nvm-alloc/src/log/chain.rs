@@ -78,6 +78,12 @@ impl Log {
             && staged.new_bytes() <= self.longest_record()
     }
 
+    /// Ends the chain for good, so that new blocks are durable in their homes.
+    pub fn stop_chaining(&mut self, region: &mut Region) -> Result<()> {
+        self.may_chain = false;
+        if self.chain.earlier > 0 { self.settle(region) } else { Ok(()) }
+    }
+
     pub(super) fn append_link(&mut self, region: &mut Region) -> Result<()> {
         let (offset, header) = self.place_record(Kind::Chained, false);
         self.events.chains += u64::from(header.earlier == 0);

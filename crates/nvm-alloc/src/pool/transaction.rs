@@ -107,7 +107,7 @@ impl Pool {
     }
 
     #[cold]
-    fn recover_from(&mut self, failure: Failure) -> Error {
+    pub(super) fn recover_from(&mut self, failure: Failure) -> Error {
         self.is_poisoned = !matches!(failure, Failure::Refused(_));
         match failure {
             Failure::Applying(_) => self.commit(),

@@ -3,6 +3,7 @@
 use super::Pool;
 use crate::blocks::Blocks;
 use crate::heap::Heap;
+use crate::log::Failure;
 use nvstore_emulator::Result;
 use std::ops::Deref;
 
@@ -16,6 +17,11 @@ impl Pool {
     /// The writer goes on changing the same memory. So read only blocks that are neither edited
     /// nor freed meanwhile, and follow no pointer from a block that was read unverified.
     pub fn view(&mut self) -> Result<PoolView> {
+        if let Some((log, _)) = self.durable.as_mut().filter(|_| !self.is_poisoned) {
+            // After a failed sync the kernel may drop dirty pages, and only the writer keeps copies.
+            let stopped = log.stop_chaining(&mut self.heap.blocks.region);
+            stopped.map_err(|error| self.recover_from(Failure::Applying(error)))?;
+        }
         let Heap { blocks, geometry, .. } = &mut self.heap;
         let mut viewed = Blocks::new(blocks.region.view()?, blocks.salt);
         if self.is_poisoned {
