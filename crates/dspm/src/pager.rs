@@ -1,12 +1,17 @@
 //! Which pages of a dataset are mapped, at which versions, and which have been written.
 
-use crate::faults::Faults;
+use crate::faults::{Fault, Faults};
 use crate::page::{PageState, Version};
 use crate::{Error, Handle, Result};
 use nvstore_net::{Driver, lock};
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::{Duration, Instant};
+
+/// Faults come in bursts, and waking an idle processor can take longer than a fetch. So the next one
+/// is polled for this long.
+const BURST_GAP: Duration = Duration::from_micros(100);
 
 pub struct Pager {
     pub faults: Arc<Faults>,
@@ -47,25 +52,42 @@ impl Pager {
 
     /// The work of the fault thread.
     pub fn serve(&self) {
-        while let Some(fault) = self.faults.next() {
-            let (number, mut pages) = ((fault.offset / self.page_size) as u32, self.pages());
-            let outcome = match pages.failure {
-                None => self.provide(&mut pages, number, fault.is_write),
-                Some(_) => Err(Error::Conflict),
-            };
-            match outcome {
-                Ok(true) => {}
-                Ok(false) => _ = self.faults.wake(self.bytes_of(number)),
-                Err(cause) => {
-                    pages.failure.get_or_insert(cause);
-                    // Whichever of these applies lets the thread go on.
-                    _ = self.faults.fill(
-                        self.bytes_of(number).start,
-                        &vec![0; self.page_size],
-                        false,
-                    );
-                    _ = self.faults.copy_and_unprotect(self.bytes_of(number));
-                }
+        while let Some(first) = self.faults.next() {
+            self.resolve(first);
+            while let Some(fault) = self.next_of_burst() {
+                self.driver.carry_on();
+                self.resolve(fault);
+            }
+            self.driver.rouse();
+        }
+    }
+
+    fn next_of_burst(&self) -> Option<Fault> {
+        let start = Instant::now();
+        while start.elapsed() < BURST_GAP {
+            // The thread that has just been woken may need this processor.
+            std::thread::yield_now();
+            if let Some(fault) = self.faults.waiting() {
+                return Some(fault);
+            }
+        }
+        None
+    }
+
+    fn resolve(&self, fault: Fault) {
+        let (number, mut pages) = ((fault.offset / self.page_size) as u32, self.pages());
+        let outcome = match pages.failure {
+            None => self.provide(&mut pages, number, fault.is_write),
+            Some(_) => Err(Error::Conflict),
+        };
+        match outcome {
+            Ok(true) => {}
+            Ok(false) => _ = self.faults.wake(self.bytes_of(number)),
+            Err(cause) => {
+                pages.failure.get_or_insert(cause);
+                // Whichever of these applies lets the thread go on.
+                _ = self.faults.fill(self.bytes_of(number).start, &vec![0; self.page_size], false);
+                _ = self.faults.copy_and_unprotect(self.bytes_of(number));
             }
         }
     }

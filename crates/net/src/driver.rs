@@ -19,7 +19,7 @@ const NAP: Duration = Duration::from_millis(1);
 const MOMENT: u64 = 50;
 
 /// How long an answer is polled for, and how many are not after one has taken longer.
-const POLLING: Duration = Duration::from_micros(50);
+const POLLING: Duration = Duration::from_micros(100);
 const RESTS: usize = 32;
 
 /// A single-threaded tokio runtime for programs that are not async.
@@ -111,7 +111,7 @@ impl Driver {
         outcome
     }
 
-    /// The same for an answer that is due within a round trip. Waking a thread takes a third of one
+    /// The same for an answer that is due within a round trip. Waking a thread takes much of one
     /// on loopback, so it polls for a moment first, unless that has lately been in vain.
     pub fn block_on_answer<T>(&self, work: impl Future<Output = T>) -> T {
         let rests = &self.shared.rests;
@@ -134,6 +134,12 @@ impl Driver {
                 never = poll_for_a_moment => never,
             }
         })
+    }
+
+    /// Makes the next visit count as back to back with the last. The caller [rouses](Driver::rouse)
+    /// when its visits end.
+    pub fn carry_on(&self) {
+        self.shared.left_at.store(self.shared.clock(), SeqCst);
     }
 
     /// Has the background thread take over now, for work that nobody is going to wait for.

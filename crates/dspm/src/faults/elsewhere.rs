@@ -34,6 +34,10 @@ impl Faults {
         match *self {}
     }
 
+    pub fn waiting(&self) -> Option<Fault> {
+        match *self {}
+    }
+
     pub fn stop(&self) {}
 
     pub fn fill(&self, _: usize, _: &[u8], _: bool) -> Result<()> {

@@ -111,17 +111,23 @@ impl Faults {
     pub fn next(&self) -> Option<Fault> {
         loop {
             let mut ready = [&self.events, &self.stopper].map(|fd| PollFd::new(fd, PollFlags::IN));
-            let mut message = Message::new_zeroed();
             // After a signal, or a fault that another thread has resolved, there is nothing to read.
             if poll(&mut ready, None).is_ok() && !ready[1].revents().is_empty() {
                 return None;
-            } else if rustix::io::read(&self.events, message.as_mut_bytes()).is_ok()
-                && message.event == EVENT_FAULT
-            {
-                let offset = message.address as usize - self.start.addr();
-                return Some(Fault { offset, is_write: message.flags & FAULT_WRITE != 0 });
+            } else if let Some(fault) = self.waiting() {
+                return Some(fault);
             }
         }
+    }
+
+    /// A fault that has happened already.
+    pub fn waiting(&self) -> Option<Fault> {
+        let mut message = Message::new_zeroed();
+        rustix::io::read(&self.events, message.as_mut_bytes()).ok()?;
+        (message.event == EVENT_FAULT).then(|| Fault {
+            offset: message.address as usize - self.start.addr(),
+            is_write: message.flags & FAULT_WRITE != 0,
+        })
     }
 
     pub fn stop(&self) {
