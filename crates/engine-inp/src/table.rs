@@ -62,6 +62,7 @@ impl Table {
     #[inline]
     pub fn put(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
         check_sizes(key, value)?;
+        self.pool.write_early()?;
         let hash = KeyHash::of(key);
         self.hash_path.iter().for_each(|path| path.prefetch(hash));
         self.pool.expect_write();

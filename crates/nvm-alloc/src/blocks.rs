@@ -126,7 +126,7 @@ impl Blocks {
     #[inline]
     pub fn retire(&mut self, offset: u64, void: bool) {
         let position = self.staged.find(offset);
-        let never_stored = position.is_some_and(|at| self.staged.change(at) == Change::New);
+        let never_stored = position.is_some_and(|at| self.staged.change(at).is_new());
         if void && !never_stored {
             self.staged.stage(offset, Change::Voided, &[], CHECKSUM, CHECKSUM);
         } else if let Some(position) = position {

@@ -122,6 +122,31 @@ fn a_freed_record_stops_verifying() {
 }
 
 #[test]
+fn records_that_were_written_early_stop_verifying_when_rolled_back() {
+    for medium in [Medium::Tmpfs, Medium::Disk] {
+        let storage = Sim::new(medium, Image::new()).storage(Access::ReadWrite);
+        let mut pool = Pool::open(&storage, &OPTIONS).unwrap();
+        let write_many = |pool: &mut Pool, byte| {
+            let records = Vec::from_iter((0..200).map(|_| store(pool, 100, byte).unwrap()));
+            pool.write_early().unwrap();
+            assert!(records.iter().all(|&ptr| !pool.is_new(ptr)));
+            assert!(records.iter().all(|&ptr| pool.read(ptr).unwrap() == [byte; 100]));
+            records
+        };
+        let kept = write_many(&mut pool, 1);
+        pool.commit();
+        let undone = write_many(&mut pool, 2);
+        pool.rollback();
+        pool.close().unwrap();
+
+        let pool = Pool::open(&storage, &OPTIONS).unwrap();
+        assert!(undone.iter().all(|&ptr| matches!(pool.read(ptr), Err(Error::Corrupt(_)))));
+        assert!(kept.iter().all(|&ptr| pool.read(ptr).unwrap() == [1; 100]));
+        pool.check(kept).unwrap();
+    }
+}
+
+#[test]
 fn the_check_finds_leaks_and_double_owners() {
     let mut pool = Pool::open(&storage(), &OPTIONS).unwrap();
     let [small, large] = [50, 5000].map(|len| store(&mut pool, len, 1).unwrap());
@@ -169,9 +194,11 @@ proptest! {
     #[test]
     fn blocks_keep_their_bytes_through_rollbacks_and_reopens(
         protocol in prop::sample::select(&Protocol::ALL[..]),
+        medium in prop::sample::select(&[Medium::Tmpfs, Medium::Disk][..]),
         steps in prop::collection::vec((0..12u8, any::<u16>()), 1..300),
     ) {
-        let (storage, options) = (storage(), PoolOptions { protocol, ..OPTIONS });
+        let storage = Sim::new(medium, Image::new()).storage(Access::ReadWrite);
+        let options = PoolOptions { protocol, ..OPTIONS };
         let mut pool = Pool::open(&storage, &options)?;
         let [mut live, mut committed, mut synced] = [(); 3].map(|()| Vec::<(Ptr, usize, u8)>::new());
         for (kind, number) in steps {
@@ -180,6 +207,7 @@ proptest! {
                 0..4 => {
                     let len = usize::from(number) % [40, 300, 1100, 9000][usize::from(kind)];
                     live.push((store(&mut pool, len, byte)?, len, byte));
+                    pool.write_early()?;
                 }
                 4 | 5 if !live.is_empty() => pool.free(live.swap_remove(index).0),
                 6 if !live.is_empty() => {

@@ -1,6 +1,6 @@
 //! `import`: adds all of its input to a store, or none of it.
 //!
-//! An existing store takes it as one transaction, which is held in memory. A new store is built
+//! An existing store takes it as one transaction, which may be held in memory. A new store is built
 //! aside in transactions of a bounded size, and gets its name when it is whole.
 
 use super::Result;

@@ -50,7 +50,8 @@ fn key_in_node(pool: &Pool, block: Ptr) -> Option<Vec<u8>> {
 impl Update<'_> {
     /// Where the node at `ptr` is now, if the block was at or under it.
     fn relocate(&mut self, ptr: Ptr, parent_level: Option<u8>, offset: u64) -> Result<Option<Ptr>> {
-        let node = Node::read_under(self.pool, ptr, parent_level, Trust::Verified)?;
+        self.pool.verify(ptr)?;
+        let node = Node::read_under(self.pool, ptr, parent_level, Trust::Deferred)?;
         if ptr.offset() == offset {
             return self.copy(ptr).map(Some);
         }

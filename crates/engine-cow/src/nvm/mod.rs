@@ -102,6 +102,10 @@ impl Engine for NvmCopyOnWrite {
     fn put(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
         check_sizes(key, value)?;
         self.begin_write()?;
+        // A snapshot's retention tells what it cannot see by what is new.
+        if self.retention.is_idle() {
+            self.pool.write_early()?;
+        }
         let record = Record::new(key, value).store(&mut self.pool)?;
         self.repoint(key, Some(record)).map(drop)
     }

@@ -115,7 +115,8 @@ impl Heap {
         let size = BLOCK_HEADER + len;
         let (offset, padded) = self.take_space(purpose, size)?;
         let parts = [&[0; BLOCK_HEADER], first, second, third];
-        let block = self.blocks.staged.stage(offset, Change::New, &parts, size, padded);
+        let change = if purpose == Purpose::Table { Change::NewRecord } else { Change::New };
+        let block = self.blocks.staged.stage(offset, change, &parts, size, padded);
         Ok((Ptr::new(offset, size, purpose), &mut block[BLOCK_HEADER..]))
     }
 

@@ -69,7 +69,7 @@ pub fn patches(body: &[u8]) -> impl Iterator<Item = (u64, &[u8])> {
 pub fn longest_body(staged: &WriteSet, more: &[(u64, usize)]) -> u64 {
     let own = staged.iter().map(|(staged, bytes)| match staged.change {
         Change::Dropped => (0, 0),
-        Change::New => (1, CHECKSUM),
+        Change::New | Change::NewRecord => (1, CHECKSUM),
         _ if staged.patched().is_some() => (2, bytes.len()),
         _ => (1, bytes.len()),
     });
@@ -145,10 +145,12 @@ impl Body {
             let offset = staged.offset;
             match staged.change {
                 Change::Dropped => {}
-                Change::New if new == NewBlocks::Direct => {
+                Change::New | Change::NewRecord if new == NewBlocks::Direct => {
                     self.push(offset, staged.size | NEW_BLOCK, &bytes[..CHECKSUM]);
                 }
-                Change::New | Change::Replaced | Change::Voided => self.push_patch(offset, bytes),
+                Change::New | Change::NewRecord | Change::Replaced | Change::Voided => {
+                    self.push_patch(offset, bytes)
+                }
                 Change::Edited => for_each_change(&blocks.region, staged, bytes, |range| {
                     self.push_patch(offset + range.start as u64, &bytes[range]);
                 })?,

@@ -43,6 +43,9 @@ impl Log {
     /// unused both before and after it.
     #[inline]
     pub fn commit(&mut self, heap: &mut Heap, free_from: u64) -> Result<(), Failure> {
+        if self.has_unlogged {
+            self.settle(&mut heap.blocks.region).map_err(Failure::InDoubt)?;
+        }
         match self.protocol {
             Protocol::Undo => self.commit_undo(heap, free_from),
             _ => self.commit_redo(heap, free_from),
@@ -156,6 +159,7 @@ impl Log {
         // Orders that record before the caller's acknowledgement, and before any reuse of the
         // space that earlier records describe.
         region.fence()?;
+        self.has_unlogged = false;
         self.witness(region)
     }
 
@@ -171,7 +175,7 @@ impl Log {
 
 #[inline]
 fn write_new_blocks(Blocks { region, staged, .. }: &mut Blocks) -> Result<()> {
-    staged.for_each_new_run(|offset, bytes| region.write_nt(offset, bytes))
+    staged.new_runs().try_for_each(|(offset, bytes)| region.write_nt(offset, bytes))
 }
 
 /// Applies a write set with no log, where a crash leaves nothing to recover.

@@ -12,6 +12,7 @@ mod commit;
 mod homes;
 mod record;
 mod recovery;
+mod unlogged;
 
 pub use commit::{Failure, apply_volatile};
 
@@ -44,6 +45,8 @@ pub struct Log {
     homes: Homes,
     chain: Chain,
     may_chain: bool,
+    /// Whether free space has been written since the log was last settled.
+    has_unlogged: bool,
     /// The record being built, and for `undo` the new bytes.
     body: Body,
     redo: Body,
@@ -61,6 +64,7 @@ impl Log {
             homes: Homes::default(),
             chain: Chain::default(),
             may_chain: has_chains,
+            has_unlogged: false,
             body: Body::default(),
             redo: Body::default(),
         }

@@ -1,5 +1,6 @@
 //! A heap of checksummed blocks that changes in transactions.
 
+mod early;
 mod shrink;
 mod transaction;
 pub mod view;
@@ -10,7 +11,8 @@ use crate::heap::{Heap, Root};
 use crate::layout::{self, Format, Superblock};
 use crate::log::Log;
 use crate::versioned::Versioned;
-use crate::{Geometry, Protocol, Ptr, Purpose, write_set::Change};
+use crate::{Geometry, Protocol, Ptr, Purpose};
+use early::Early;
 use nvstore_emulator::{Access, Error, Result, Storage};
 use shrink::Shrinking;
 use std::ops::Range;
@@ -65,6 +67,7 @@ pub struct Pool {
     /// `None` in a volatile pool.
     durable: Option<(Log, Storage)>,
     frees: Vec<Ptr>,
+    early: Early,
     /// The root and the number of frees at the last commit.
     committed: (Versioned<Root>, usize),
     synced: Versioned<Root>,
@@ -134,8 +137,8 @@ impl Pool {
 
     fn over(heap: Heap, durable: Option<(Log, Storage)>) -> Self {
         let (committed, synced) = ((heap.root, 0), heap.root);
-        let (frees, shrinking, scratch) = Default::default();
-        Self { heap, durable, frees, committed, synced, is_poisoned: false, shrinking, scratch }
+        let (frees, early, is_poisoned, shrinking, scratch) = Default::default();
+        Self { heap, durable, frees, early, committed, synced, is_poisoned, shrinking, scratch }
     }
 
     fn format(&mut self) -> Result<()> {
@@ -243,17 +246,17 @@ impl Pool {
         self.frees.push(ptr);
     }
 
-    /// Whether a block has been allocated since the last sync, and so is in no durable state.
+    /// Whether a block has been allocated since the last sync, and is still in the write set alone.
     #[inline]
     pub fn is_new(&self, ptr: Ptr) -> bool {
         let staged = &self.heap.blocks.staged;
-        staged.find(ptr.offset()).is_some_and(|position| staged.change(position) == Change::New)
+        staged.find(ptr.offset()).is_some_and(|position| staged.change(position).is_new())
     }
 
     /// The offsets of the blocks allocated since the last sync.
     pub fn new_offsets(&self) -> impl Iterator<Item = u64> {
         let all = self.heap.blocks.staged.iter().map(|(staged, _)| staged);
-        all.filter(|staged| staged.change == Change::New).map(|staged| staged.offset)
+        all.filter(|staged| staged.change.is_new()).map(|staged| staged.offset)
     }
 
     /// Runs `work` on a pool or its owner, with access to the space that is held back so that a
@@ -317,6 +320,7 @@ impl Pool {
             ("growth", heap.growths),
             ("large value", heap.extents),
             ("block reuse", heap.reuses),
+            ("early write", self.early.writes),
         ];
         if let Some((log, _)) = &self.durable {
             events.extend([("log wrap", log.events.wraps), ("log spill", log.events.spills)]);

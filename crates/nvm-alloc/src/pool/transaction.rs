@@ -19,6 +19,7 @@ impl Pool {
     pub fn commit(&mut self) {
         self.heap.blocks.staged.commit();
         self.heap.commit_index();
+        self.early.commit();
         self.committed.0.follow(&self.heap.root);
         if self.committed.1 != self.frees.len() {
             self.committed.1 = self.frees.len();
@@ -28,6 +29,7 @@ impl Pool {
     /// Forgets the open transaction.
     pub fn rollback(&mut self) {
         self.heap.blocks.staged.rollback();
+        self.void_early(false);
         self.heap.rollback_index();
         self.heap.root = self.committed.0;
         self.frees.truncate(self.committed.1);
@@ -35,6 +37,7 @@ impl Pool {
 
     /// Forgets everything since the last sync.
     pub fn discard(&mut self) {
+        self.void_early(true);
         self.heap.forget_index();
         self.heap.root = self.synced;
         self.committed.0 = self.synced;
@@ -128,6 +131,7 @@ impl Pool {
     #[inline]
     fn start_afresh(&mut self) {
         self.heap.blocks.staged.clear();
+        self.early.forget();
         self.commit();
     }
 

@@ -1,18 +1,23 @@
 //! Private copies of the blocks that have changed since the last sync.
 //!
-//! Nothing reaches the region before a sync, so a rollback only forgets. Committed transactions
-//! that await a sync stay here; a later one that changes the same block gets its own copy.
+//! No live byte changes before a sync, so a rollback only forgets. Committed transactions that
+//! await a sync stay here; a later one that changes the same block gets its own copy.
+
+mod waiting;
 
 use crate::Scratch;
 use foldhash::HashMap;
 use nvstore_emulator::{claim, reserve};
 use std::ops::Range;
+use waiting::Waiting;
 
 /// How a staged block differs from the region.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Change {
     /// It lies in free space, so it is written there directly and once.
     New,
+    /// The same, and it may be written before the sync.
+    NewRecord,
     /// It is live: the words that differ go through the log.
     Edited,
     /// What the region holds there means nothing, yet may be live until the commit: all of it
@@ -22,6 +27,13 @@ pub enum Change {
     Voided,
     /// Nothing is written: the block was freed, or a later copy stands for it.
     Dropped,
+}
+
+impl Change {
+    #[inline]
+    pub fn is_new(self) -> bool {
+        matches!(self, Self::New | Self::NewRecord)
+    }
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -82,6 +94,7 @@ pub struct WriteSet {
     index: HashMap<u64, usize>,
     /// How many of `staged` belong to committed transactions.
     committed: usize,
+    waiting: Waiting,
     /// Counts transactions.
     number: u64,
 }
@@ -135,7 +148,9 @@ impl WriteSet {
         }
         let start = self.bytes.len();
         self.bytes.extend_from_within(staged.with_padding());
-        self.push(Staged { start, ..staged })
+        // This copy has to stay, to hide the committed one.
+        let change = if staged.change.is_new() { Change::New } else { staged.change };
+        self.push(Staged { start, change, ..staged })
     }
 
     /// Stages a copy of a live block that is not staged yet.
@@ -159,6 +174,9 @@ impl WriteSet {
         reserve(&mut self.bytes, padded);
         parts.iter().for_each(|part| self.bytes.extend_from_slice(part));
         self.bytes.resize(start + padded, 0);
+        if change == Change::NewRecord {
+            self.waiting.record_bytes += padded;
+        }
         let (size, padded) = (size as u32, padded as u32);
         self.push(Staged { offset, change, start, size, padded, patched: UNKNOWN })
     }
@@ -216,23 +234,14 @@ impl WriteSet {
 
     /// Bytes in the new blocks.
     pub fn new_bytes(&self) -> usize {
-        let new = self.staged.iter().filter(|staged| staged.change == Change::New);
+        let new = self.staged.iter().filter(|staged| staged.change.is_new());
         new.map(|staged| staged.padded as usize).sum()
     }
 
-    /// Gives `write` the offset and bytes of each run of new blocks that follow each other.
+    /// The offset and bytes of each run of new blocks that follow each other.
     #[inline]
-    pub fn for_each_new_run<E>(
-        &self,
-        mut write: impl FnMut(u64, &[u8]) -> Result<(), E>,
-    ) -> Result<(), E> {
-        let follows = |one: &Staged, next: &Staged| {
-            one.change == next.change && one.offset + u64::from(one.padded) == next.offset
-        };
-        let mut runs = self.staged.chunk_by(follows).filter(|run| run[0].change == Change::New);
-        runs.try_for_each(|run| {
-            write(run[0].offset, &self.bytes[run[0].start..run[run.len() - 1].with_padding().end])
-        })
+    pub fn new_runs(&self) -> impl Iterator<Item = (u64, &[u8])> {
+        runs(&self.staged, &self.bytes, Change::is_new)
     }
 
     /// Calls `seal` on every block that will be written with a header.
@@ -249,21 +258,30 @@ impl WriteSet {
     pub fn commit(&mut self) {
         self.committed = self.staged.len();
         self.hidden.clear();
+        self.wait_from_here();
         self.number += 1;
     }
 
     pub fn rollback(&mut self) {
         self.number += 1;
         while self.staged.len() > self.committed
-            && let Some(staged) = self.staged.pop()
+            && let Some(staged) = self.pop()
         {
             self.bytes.truncate(staged.start);
-            let was_indexed = self.index.remove(&staged.offset).is_some();
-            if let Some(hidden) = self.hidden.pop_if(|hidden| hidden.by == self.staged.len()) {
-                self.staged[hidden.position].change = hidden.change;
-                self.index.extend(was_indexed.then_some((staged.offset, hidden.position)));
-            }
         }
+        self.wait_from_here();
+    }
+
+    /// Undoes the last `push`.
+    #[inline]
+    fn pop(&mut self) -> Option<Staged> {
+        let staged = self.staged.pop()?;
+        let was_indexed = self.index.remove(&staged.offset).is_some();
+        if let Some(hidden) = self.hidden.pop_if(|hidden| hidden.by == self.staged.len()) {
+            self.staged[hidden.position].change = hidden.change;
+            self.index.extend(was_indexed.then_some((staged.offset, hidden.position)));
+        }
+        Some(staged)
     }
 
     #[inline]
@@ -280,4 +298,18 @@ impl WriteSet {
         self.bytes.release();
         self.commit();
     }
+}
+
+/// The offset and bytes of each run of chosen blocks that follow each other in the region.
+#[inline]
+fn runs<'a>(
+    staged: &'a [Staged],
+    bytes: &'a [u8],
+    is_chosen: impl Fn(Change) -> bool,
+) -> impl Iterator<Item = (u64, &'a [u8])> {
+    let follows = |one: &Staged, next: &Staged| {
+        one.change == next.change && one.offset + u64::from(one.padded) == next.offset
+    };
+    let chosen = staged.chunk_by(follows).filter(move |run| is_chosen(run[0].change));
+    chosen.map(|run| (run[0].offset, &bytes[run[0].start..run[run.len() - 1].with_padding().end]))
 }

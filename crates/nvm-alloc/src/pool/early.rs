@@ -1,0 +1,91 @@
+//! Writes the new records of a large transaction while it is still open.
+//!
+//! They lie in free space, so nothing reaches them before the commit. The write set then stays in
+//! the cache, and holds little more than the nodes that point to them.
+
+use super::Pool;
+use crate::block::{Block, CHECKSUM};
+use crate::blocks::{Blocks, place};
+use nvstore_emulator::Result;
+
+/// On a disk a commit after early writes takes two more syncs, so it waits for this much more.
+const DISK_FACTOR: usize = 4;
+
+#[derive(Default)]
+pub struct Early {
+    /// The records written since the last sync, and how many of them are committed.
+    offsets: Vec<u64>,
+    committed: usize,
+    pub writes: u64,
+}
+
+impl Early {
+    #[inline]
+    pub fn commit(&mut self) {
+        if self.committed != self.offsets.len() {
+            self.committed = self.offsets.len();
+        }
+    }
+
+    /// They have been synced.
+    #[inline]
+    pub fn forget(&mut self) {
+        if !self.offsets.is_empty() {
+            *self = Self { writes: self.writes, ..Self::default() };
+        }
+    }
+}
+
+impl Pool {
+    /// Takes the open transaction's new [`Purpose::Table`](crate::Purpose::Table) blocks out of
+    /// memory, once they outweigh the log. They can be read, changed and freed as before, but are no
+    /// longer [new](Pool::is_new).
+    #[inline]
+    pub fn write_early(&mut self) -> Result<()> {
+        let is_due = self.heap.blocks.staged.waiting_bytes() >= self.heap.geometry.log_size;
+        if is_due { self.write_waiting() } else { Ok(()) }
+    }
+
+    #[inline(never)]
+    fn write_waiting(&mut self) -> Result<()> {
+        self.ensure_writable()?;
+        let Blocks { region, staged, salt, .. } = &mut self.heap.blocks;
+        if region.is_on_disk() && staged.waiting_bytes() < DISK_FACTOR * self.heap.geometry.log_size
+        {
+            return Ok(());
+        }
+        staged.seal_waiting(|offset, block| {
+            Block::seal(block, place(*salt, offset));
+            self.early.offsets.push(offset);
+        });
+        match &mut self.durable {
+            Some((log, _)) => log.write_early(region, staged.waiting_runs())?,
+            None => {
+                staged.waiting_runs().try_for_each(|(offset, bytes)| region.write(offset, bytes))?
+            }
+        }
+        staged.dismiss_waiting();
+        self.early.writes += 1;
+        Ok(())
+    }
+
+    /// Breaks the checksums of the records that the open transaction, or with `all` any since the
+    /// last sync, has written. A damaged pointer must not find a value that was never committed.
+    pub(super) fn void_early(&mut self, all: bool) {
+        let first = if all { 0 } else { self.early.committed };
+        let mut offsets = self.early.offsets.split_off(first);
+        self.early.committed = first;
+        // A poisoned pool's last commit may yet turn out to be durable.
+        if offsets.is_empty() || self.is_poisoned {
+            return;
+        }
+        offsets.sort_unstable();
+        let mut voids = offsets.into_iter().map(|offset| (offset, &[0; CHECKSUM][..]));
+        let region = &mut self.heap.blocks.region;
+        // If that fails, they stay as a crash would have left them.
+        _ = match &mut self.durable {
+            Some((log, _)) => log.store_unlogged(region, voids),
+            None => voids.try_for_each(|(offset, zeros)| region.write(offset, zeros)),
+        };
+    }
+}
