@@ -90,6 +90,12 @@ impl Machine {
         }
     }
 
+    pub fn stop_leading_unless_closing(&mut self) {
+        if self.lead.as_ref().is_some_and(|lead| !lead.is_closing) {
+            self.stop_leading();
+        }
+    }
+
     /// Refuses new transactions, and lets those under way finish.
     pub fn begin_closing(&mut self) {
         self.lead.iter_mut().for_each(|lead| lead.is_closing = true);

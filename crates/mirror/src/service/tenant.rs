@@ -51,7 +51,8 @@ impl Shared {
     pub(super) fn house(self: &Arc<Self>) {
         let Ok(mut tenant) = self.tenant.try_write() else { return };
         if matches!(&*tenant, Some(Tenant::Store(db, _)) if db.needs_reopening()) {
-            self.change(Machine::stop_leading);
+            // A store that `stop` has sealed looks the same as one that has failed.
+            self.change(Machine::stop_leading_unless_closing);
         }
         self.evict_if_outdated(&mut tenant);
         if tenant.is_some() || !self.machine().is_due_to_lead() || self.is_stopped.load(SeqCst) {
