@@ -1,13 +1,16 @@
 //! A node inside an ordinary program.
 
 use crate::message::{Call, Reply, Request};
+use crate::pager::BURST_GAP;
+use crate::protocol::Shared;
 use crate::view::{Epoch, NodeId};
 use crate::{Config, Dataset, Result, Service, Shape, Status, Surroundings};
+use futures_util::FutureExt;
 use nvstore::Db;
 use nvstore_net::{Driver, Pool, settings};
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// One running node of a cluster. It serves its pages from a thread of its own until it is dropped.
 pub struct Node {
@@ -32,11 +35,12 @@ impl Node {
         )?;
         let (db, entropy) = (Db::open(&own.dir)?, RandomState::new().hash_one(name));
         let driver = Arc::new(Driver::start("nvstore-dspm")?.attentive());
-        let service = driver.block_on(Service::start(
-            config,
-            name,
-            Surroundings { endpoint, coordinator, db, entropy },
-        ))?;
+        let service = driver.block_on(async {
+            let surroundings = Surroundings { endpoint, coordinator, db, entropy };
+            let mut service = Service::start(config, name, surroundings).await?;
+            service.tasks.spawn(poll_through_bursts(service.shared.clone()));
+            Result::Ok(service)
+        })?;
         Ok(Self { service, driver, index })
     }
 
@@ -102,6 +106,21 @@ impl Node {
         };
         Ok(Driver::start("nvstore-client")?
             .block_on(futures_util::future::join_all(config.nodes.iter().map(ask))))
+    }
+}
+
+/// Keeps the runtime from sleeping between the fetches of another node's faults.
+async fn poll_through_bursts(shared: Arc<Shared>) {
+    loop {
+        shared.fetched.notified().await;
+        let mut last = Instant::now();
+        while last.elapsed() < BURST_GAP {
+            tokio::task::yield_now().await;
+            std::thread::yield_now();
+            if shared.fetched.notified().now_or_never().is_some() {
+                last = Instant::now();
+            }
+        }
     }
 }
 

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 
 /// Faults come in bursts, and waking an idle processor can take longer than a fetch. So the next one
 /// is polled for this long.
-const BURST_GAP: Duration = Duration::from_micros(100);
+pub const BURST_GAP: Duration = Duration::from_micros(100);
 
 pub struct Pager {
     pub faults: Arc<Faults>,

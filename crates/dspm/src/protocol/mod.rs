@@ -70,6 +70,8 @@ pub struct Shared {
     state: Mutex<State>,
     /// Told when the phase, a lock or a barrier changes.
     changed: Notify,
+    /// Told when another node fetches.
+    pub fetched: Notify,
     /// For pages, and for all else. They are counted apart.
     data: Pool,
     control: Pool,
@@ -102,8 +104,10 @@ impl Service {
             evictions: 0,
         };
         let (data, control) = (Pool::new(endpoint.counted_apart()), Pool::new(endpoint));
-        let (config, state, changed) = (config.clone(), Mutex::new(state), Notify::new());
-        let shared = Arc::new(Shared { config, me, state, changed, data, control, coordinator });
+        let (config, state) = (config.clone(), Mutex::new(state));
+        let (changed, fetched) = Default::default();
+        let shared =
+            Arc::new(Shared { config, me, state, changed, fetched, data, control, coordinator });
 
         let (mut tasks, server) = (JoinSet::new(), shared.clone());
         tasks.spawn(listener.serve(move |incoming| server.clone().converse(incoming)));
@@ -270,7 +274,10 @@ impl Shared {
     ) -> Result<Reply> {
         let spec = &self.within(epoch)?.spec(dataset)?;
         match data {
-            Data::Fetch(numbers) => self.lend(epoch, from, spec, numbers).await,
+            Data::Fetch(numbers) => {
+                self.fetched.notify_one();
+                self.lend(epoch, from, spec, numbers).await
+            }
             Data::Commit { serial, claim, edits, is_whole } => {
                 let claimed = match claim {
                     Some(claim) => self.claim(epoch, spec, *serial, claim).await?,
