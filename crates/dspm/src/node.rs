@@ -39,7 +39,7 @@ impl Node {
             let surroundings = Surroundings { endpoint, coordinator, db, entropy };
             let mut service = Service::start(config, name, surroundings).await?;
             service.tasks.spawn(poll_through_bursts(service.shared.clone()));
-            Result::Ok(service)
+            Ok::<_, crate::Error>(service)
         })?;
         Ok(Self { service, driver, index })
     }
