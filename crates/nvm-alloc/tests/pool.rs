@@ -146,6 +146,55 @@ fn records_that_were_written_early_stop_verifying_when_rolled_back() {
     }
 }
 
+/// The commit before frees the space, so replaying it would void the records.
+#[test]
+fn records_that_were_written_early_survive_a_cut_after_any_write_of_their_commit() {
+    let geometry = Geometry { chunk_size: 4096, log_size: 16 << 10 };
+    let options = PoolOptions { geometry, ..OPTIONS };
+    for medium in [Medium::Tmpfs, Medium::Disk] {
+        let sim = Sim::new(medium, Image::new());
+        let mut pool = Pool::open(&sim.storage(Access::ReadWrite), &options).unwrap();
+        let fill = |pool: &mut Pool, count, byte| {
+            Vec::from_iter((0..count).map(|_| store(pool, 900, byte).unwrap()))
+        };
+        let old = fill(&mut pool, 20, 1);
+        pool.sync().unwrap();
+        old.iter().step_by(2).for_each(|&ptr| pool.free(ptr));
+        pool.sync().unwrap();
+
+        let mut visible = sim.image()["pool"].clone();
+        sim.start_trace();
+        let new = fill(&mut pool, 80, 2);
+        pool.write_early().unwrap();
+        assert!(new.contains(&old[0]) && !pool.is_new(old[0]));
+        pool.set_root(RootId(0), 1);
+        pool.sync().unwrap();
+        visible.resize(pool.usage().total as usize, 0);
+
+        let is_committed = |file: &[u8]| {
+            let cut = Sim::new(medium, Image::from([("pool".into(), file.into())]));
+            let pool = Pool::open(&cut.storage(Access::ReadWrite), &options).unwrap();
+            let is_whole = |&ptr: &Ptr| pool.read(ptr).is_ok_and(|record| record == [2; 900]);
+            assert!(pool.root(RootId(0)) == 0 || new.iter().all(is_whole));
+            pool.root(RootId(0)) == 1
+        };
+        let mut durable = visible.clone();
+        for step in sim.take_trace() {
+            match step {
+                Step::Write { offset, bytes, .. } => {
+                    for file in [&mut durable.clone(), &mut visible] {
+                        file[offset..][..bytes.len()].copy_from_slice(&bytes);
+                        is_committed(file);
+                    }
+                }
+                Step::Fence { .. } | Step::Sync { .. } => durable.clone_from(&visible),
+                _ => {}
+            }
+        }
+        assert!(is_committed(&visible));
+    }
+}
+
 #[test]
 fn the_check_finds_leaks_and_double_owners() {
     let mut pool = Pool::open(&storage(), &OPTIONS).unwrap();

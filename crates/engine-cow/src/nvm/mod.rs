@@ -62,6 +62,10 @@ impl NvmCopyOnWrite {
         if self.retention.has_garbage() && self.pool.is_synced() {
             self.retention.reclaim(&mut self.pool)?;
         }
+        // What a snapshot cannot see is told by what is new.
+        if self.retention.is_idle() {
+            self.pool.write_early()?;
+        }
         self.writes += 1;
         Ok(())
     }
@@ -102,10 +106,6 @@ impl Engine for NvmCopyOnWrite {
     fn put(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
         check_sizes(key, value)?;
         self.begin_write()?;
-        // A snapshot's retention tells what it cannot see by what is new.
-        if self.retention.is_idle() {
-            self.pool.write_early()?;
-        }
         let record = Record::new(key, value).store(&mut self.pool)?;
         self.repoint(key, Some(record)).map(drop)
     }

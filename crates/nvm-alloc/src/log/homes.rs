@@ -5,6 +5,9 @@ use nvstore_emulator::{Region, Result, claim};
 /// Shorter than any page, so that joining dirties no other.
 const WIDEST_GAP: u64 = 1024;
 
+/// Nothing more is joined to this many bytes, which bounds the memory for them.
+const LONGEST_JOINED: usize = 256 << 10;
+
 #[derive(Default)]
 pub struct Homes {
     /// The offset and length of each.
@@ -54,7 +57,8 @@ impl Homes {
         let (mut start, mut joined) = (0, Vec::new());
         for (offset, bytes) in patches {
             let end = start + joined.len() as u64;
-            match offset.checked_sub(end).filter(|&gap| gap <= WIDEST_GAP && !joined.is_empty()) {
+            let is_open = (1..LONGEST_JOINED).contains(&joined.len());
+            match offset.checked_sub(end).filter(|&gap| gap <= WIDEST_GAP && is_open) {
                 Some(gap) => joined.extend_from_slice(region.read(end, gap as usize)?),
                 None if joined.is_empty() => start = offset,
                 None => {
