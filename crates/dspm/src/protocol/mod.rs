@@ -70,7 +70,7 @@ pub struct Shared {
     state: Mutex<State>,
     /// Told when the phase, a lock or a barrier changes.
     changed: Notify,
-    /// Told when another node fetches.
+    /// Told when another node fetches one page, as it does on a fault.
     pub fetched: Notify,
     /// For pages, and for all else. They are counted apart.
     data: Pool,
@@ -275,7 +275,9 @@ impl Shared {
         let spec = &self.within(epoch)?.spec(dataset)?;
         match data {
             Data::Fetch(numbers) => {
-                self.fetched.notify_one();
+                if numbers.len() == 1 {
+                    self.fetched.notify_one();
+                }
                 self.lend(epoch, from, spec, numbers).await
             }
             Data::Commit { serial, claim, edits, is_whole } => {
