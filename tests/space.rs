@@ -282,20 +282,45 @@ fn a_pool_that_grew_ahead_of_need_keeps_to_its_maximum_and_is_cut_back() {
     db.check().unwrap();
 }
 
-/// Where the manual says that 1.3 times the payload holds after compaction, and where it does not.
+/// The ratio after `compact` of 16 MiB of records, whose keys count up or are random.
+fn compacted(kind: EngineKind, key_len: usize, is_random: bool, len: usize) -> f64 {
+    let (directory, records) = (in_memory(), (16 << 20) / (key_len + len));
+    let db = Options::new().engine(kind).open(&directory).unwrap();
+    let key = |number: u64| match is_random {
+        true => value(number, 1, key_len),
+        false => u128::from(number).to_be_bytes()[16 - key_len..].to_vec(),
+    };
+    let mut numbers = 0..records as u64;
+    db.write(|tx| numbers.try_for_each(|at| tx.put(key(at), value(at, 0, len)))).unwrap();
+    db.compact().and_then(|()| db.check()).unwrap();
+    file_bytes(directory.path()) as f64 / (records * (key_len + len)) as f64
+}
+
 #[test]
-#[ignore = "takes a minute"]
+fn a_compacted_pool_of_small_records_is_little_more_than_its_payload() {
+    // The first of these ends on a step of growth, with the next step made already.
+    for (kind, is_random, len) in [
+        (EngineKind::NvmInp, false, 102),
+        (EngineKind::NvmCow, true, 100),
+        (EngineKind::NvmLog, true, 100),
+    ] {
+        let ratio = compacted(kind, KEY, is_random, len);
+        assert!(ratio < 1.3, "{kind}: {ratio}");
+    }
+}
+
+#[test]
+#[ignore = "takes minutes"]
 fn the_compacted_size_by_length_of_value() {
-    for len in [100, 200, 300, 700, 850, 1050, 1400, 2100, 3100, 6200] {
-        for kind in kinds() {
-            let records = (16 << 20) / (KEY as u64 + len);
-            let [_, ratio] = churn(kind, |_, len| len as usize, records, &[len], false);
-            println!("{len} bytes, {kind}: {ratio:.2}");
-            let limit = match (kind, len) {
-                (EngineKind::NvmInp | EngineKind::NvmCow | EngineKind::NvmLog, ..200) => 1.5,
-                _ => 1.3,
-            };
-            assert!(ratio < limit);
+    let mut misses = Vec::new();
+    for len in [100, 102, 110, 126, 150, 200, 300, 700, 850, 1050, 1400, 2100, 3100, 6200] {
+        for (key_len, is_random) in [(8, false), (8, true), (16, true)] {
+            let ratios =
+                Vec::from_iter(kinds().map(|kind| compacted(kind, key_len, is_random, len)));
+            let row = format!("{len} bytes, keys of {key_len}, random {is_random}: {ratios:.3?}");
+            println!("{row}");
+            misses.extend(ratios.iter().any(|&ratio| ratio >= 1.3).then_some(row));
         }
     }
+    assert!(misses.is_empty(), "{misses:#?}");
 }

@@ -13,10 +13,11 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// Each folder, and the engines whose format is new in it.
-const VERSIONS: [(&str, &[EngineKind]); 3] = [
+const VERSIONS: [(&str, &[EngineKind]); 4] = [
     ("v1", &EngineKind::ALL),
     ("v2", &[EngineKind::Cow]),
     ("v3", &[EngineKind::Inp, EngineKind::NvmInp, EngineKind::NvmCow, EngineKind::NvmLog]),
+    ("v4", &[EngineKind::NvmInp, EngineKind::NvmCow, EngineKind::NvmLog]),
 ];
 
 /// From version 2 on, a table holds values of this length, which `cow` cuts into pieces.
@@ -33,6 +34,12 @@ fn history() -> impl Iterator<Item = (Vec<u8>, Option<Vec<u8>>)> {
         let value = (0..len).map(|at| (at * at + step) as u8).collect();
         (format!("key\0{}", step * 31 % 120).into_bytes(), (step % 9 != 8).then_some(value))
     })
+}
+
+/// From version 4 on, a table gets these in order, which packs leaves with exact and blurred heads.
+fn ascending() -> impl Iterator<Item = (Vec<u8>, Vec<u8>)> {
+    (0..160u8)
+        .map(|at| ([vec![at], noise(at.into(), usize::from(at / 80) * 7)].concat(), vec![at; 25]))
 }
 
 fn lay_out(image: &Image, directory: &Path) {
@@ -55,6 +62,8 @@ fn write_fixtures() -> Result<()> {
         named.patch([3], 1, "patched")?;
         let halves = db.table("halves")?;
         (0..8).try_for_each(|key| halves.put([key], noise(key.into(), HALF_A_PAGE)))?;
+        let packed = db.table("packed")?;
+        ascending().try_for_each(|(key, value)| packed.put(key, value))?;
         // Taken while the store is open, so that it needs recovery too.
         let directory = fixtures().join(newest).join(engine.to_string());
         fs::create_dir_all(directory.parent().unwrap())
@@ -87,11 +96,17 @@ fn every_fixture_opens_whole() -> Result<()> {
             let halves = (0..8).map(|key| (vec![key], noise(key.into(), HALF_A_PAGE)));
             assert!(records(&db.table("halves")?).into_iter().eq(halves));
         }
+        let packed = db.table("packed")?;
+        if *version < "v4" {
+            ascending().try_for_each(|(key, value)| packed.put(key, value))?;
+        }
+        assert!(records(&packed).into_iter().eq(ascending()));
         db.put("still writable", noise(1, HALF_A_PAGE))?;
-        drop((named, db));
+        drop((named, packed, db));
         let db = Db::open(&copy)?;
         assert_eq!(records(&db).len(), expected.len() + 1);
-        db.check()?;
+        db.check().and_then(|()| db.compact()).and_then(|()| db.check())?;
+        assert_eq!(records(&db).len(), expected.len() + 1);
     }
     Ok(())
 }

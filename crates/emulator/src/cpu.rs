@@ -12,7 +12,7 @@ pub(crate) enum Flush {
 }
 
 /// Non-temporal stores move this many bytes, at addresses aligned to it.
-pub(crate) const STREAM_UNIT: usize = 16;
+pub(crate) const STREAM_UNIT: usize = 8;
 
 pub(crate) use arch::{best_flush, claim, fence, flush_line, prefetch, stream};
 
@@ -60,11 +60,20 @@ mod arch {
     /// `to` is writable for `bytes.len()` bytes; both are multiples of [`STREAM_UNIT`].
     #[inline]
     pub unsafe fn stream(to: *mut u8, bytes: &[u8]) {
-        for (index, unit) in bytes.chunks_exact(STREAM_UNIT).enumerate() {
+        const PAIR: usize = 2 * STREAM_UNIT;
+        if !(to as usize | bytes.len()).is_multiple_of(PAIR) {
+            for (index, &unit) in bytes.as_chunks::<STREAM_UNIT>().0.iter().enumerate() {
+                let data = i64::from_ne_bytes(unit);
+                // SAFETY: the caller's promise.
+                unsafe { x86::_mm_stream_si64(to.add(index * STREAM_UNIT).cast(), data) }
+            }
+            return;
+        }
+        for (index, pair) in bytes.as_chunks::<PAIR>().0.iter().enumerate() {
             // SAFETY: the caller's promise covers the store, and the load may be unaligned.
             unsafe {
-                let data = x86::_mm_loadu_si128(unit.as_ptr().cast());
-                x86::_mm_stream_si128(to.add(index * STREAM_UNIT).cast(), data);
+                let data = x86::_mm_loadu_si128(pair.as_ptr().cast());
+                x86::_mm_stream_si128(to.add(index * PAIR).cast(), data);
             }
         }
     }

@@ -114,7 +114,8 @@ impl Region {
         outcome
     }
 
-    /// Hints that the next length will be `len`, so that its pages can be made meanwhile.
+    /// Hints that the next length will be `len`, so that its pages can be made meanwhile. The
+    /// present length gives back any that were made.
     pub fn expect_len(&mut self, len: u64) {
         usize::try_from(len).into_iter().for_each(|len| self.memory.expect_len(len));
     }

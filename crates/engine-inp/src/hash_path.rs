@@ -11,7 +11,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 const SLOTS: usize = LINE / size_of::<u64>();
-const TAG_BITS: u32 = u64::BITS - Ptr::TABLE_BITS;
+const TAG: u64 = !Ptr::TABLE_MASK;
 
 /// Half of the slots at most are in use, so that fewer than one key in a hundred finds no room.
 const RECORDS_PER_BUCKET: u64 = 4;
@@ -72,7 +72,7 @@ impl HashPath {
         // No early exit: the slot's position cannot be predicted.
         let slots = buckets.words.load::<SLOTS>(first).into_iter();
         let found = slots.fold(0, |found, slot| if is_tagged(slot, tag) { slot } else { found });
-        (found != 0).then(|| Ptr::from_bits(found & ((1 << Ptr::TABLE_BITS) - 1)))
+        (found != 0).then(|| Ptr::from_bits(found & !TAG))
     }
 
     /// Hints that this key's bucket will be used soon.
@@ -100,7 +100,7 @@ impl HashPath {
         }
         if let Some(record) = record {
             let index = vacant.unwrap_or(first + hash.0 as usize % SLOTS);
-            buckets.words.store(index, tag << Ptr::TABLE_BITS | record.to_bits());
+            buckets.words.store(index, tag | record.to_bits());
         }
     }
 
@@ -160,13 +160,13 @@ impl Buckets {
     #[inline]
     fn place(&self, KeyHash(hash): KeyHash) -> (usize, u64) {
         let bucket = (hash >> (u64::BITS - self.index_bits)) as usize;
-        (bucket * SLOTS, hash << self.tag_depth >> (u64::BITS - TAG_BITS))
+        (bucket * SLOTS, hash << self.tag_depth & TAG)
     }
 }
 
 #[inline]
 fn is_tagged(slot: u64, tag: u64) -> bool {
-    slot >> Ptr::TABLE_BITS == tag
+    slot & TAG == tag
 }
 
 fn index_bits_for(records: u64) -> u32 {

@@ -1,6 +1,6 @@
 //! A region seen through its write set.
 
-use crate::block::{BLOCK_HEADER, Block, CHECKSUM};
+use crate::block::{BLOCK_HEADER, CHECKSUM, Framing};
 use crate::checksum::scramble;
 use crate::write_set::{Change, WriteSet};
 use crate::{Ptr, Purpose};
@@ -12,14 +12,19 @@ const VERIFIED: usize = 256;
 pub struct Blocks {
     pub region: Region,
     pub staged: WriteSet,
-    pub salt: u64,
+    pub framing: Framing,
     /// Pointers that the writer has verified, direct-mapped, each with the transaction that did.
     verified: Box<[(u64, u64); VERIFIED]>,
 }
 
 impl Blocks {
-    pub fn new(region: Region, salt: u64) -> Self {
-        Self { region, staged: WriteSet::default(), salt, verified: Box::new([(0, 0); VERIFIED]) }
+    pub fn new(region: Region, framing: Framing) -> Self {
+        Self {
+            region,
+            staged: WriteSet::default(),
+            framing,
+            verified: Box::new([(0, 0); VERIFIED]),
+        }
     }
 
     #[inline]
@@ -38,9 +43,9 @@ impl Blocks {
     pub fn payload(&self, ptr: Ptr, verify: bool) -> Result<&[u8]> {
         let block = match self.staged.find(ptr.offset()) {
             Some(position) => self.staged.block(position),
-            None => stored(&self.region, self.salt, ptr, verify)?,
+            None => stored(&self.region, self.framing, ptr, verify)?,
         };
-        block.get(BLOCK_HEADER..).ok_or_else(|| damaged(ptr))
+        block.get(self.framing.header_in(block.len())..).ok_or_else(|| damaged(ptr))
     }
 
     /// Verifies a block, unless the open transaction has.
@@ -56,7 +61,7 @@ impl Blocks {
             return Ok(());
         }
         self.fetch(ptr);
-        let outcome = stored(&self.region, self.salt, ptr, true).map(drop);
+        let outcome = stored(&self.region, self.framing, ptr, true).map(drop);
         outcome.inspect_err(|_| self.verified.fill((0, 0)))
     }
 
@@ -76,25 +81,26 @@ impl Blocks {
             None => {
                 self.fetch(ptr);
                 let verify = ptr.purpose() != Purpose::Index || self.is_first_use(ptr);
-                let block = stored(&self.region, self.salt, ptr, verify)
+                let block = stored(&self.region, self.framing, ptr, verify)
                     .inspect_err(|_| self.verified.fill((0, 0)))?;
                 self.staged.stage_copy(ptr.offset(), block)
             }
         };
-        block.get_mut(BLOCK_HEADER..).ok_or_else(|| damaged(ptr))
+        block.get_mut(self.framing.header_in(block.len())..).ok_or_else(|| damaged(ptr))
     }
 
     /// Overwrites part of a block's payload, which spares the sync a search for what has changed.
     #[inline]
     pub fn patch(&mut self, ptr: Ptr, at: usize, bytes: &[u8]) -> Result<()> {
-        let (position, range) =
-            (self.staged.find(ptr.offset()), BLOCK_HEADER + at..BLOCK_HEADER + at + bytes.len());
+        let position = self.staged.find(ptr.offset());
         let block = match position {
             Some(position) => self.staged.edit(position),
             None => {
-                self.staged.stage_copy(ptr.offset(), stored(&self.region, self.salt, ptr, true)?)
+                self.staged.stage_copy(ptr.offset(), stored(&self.region, self.framing, ptr, true)?)
             }
         };
+        let start = self.framing.header_in(block.len()) + at;
+        let range = start..start + bytes.len();
         block.get_mut(range.clone()).ok_or_else(|| damaged(ptr))?.copy_from_slice(bytes);
         if position.is_none() {
             self.staged.note_patch(range);
@@ -109,17 +115,18 @@ impl Blocks {
             Some(position) => self.staged.fill_newest_from(position),
             None => {
                 let block = self.staged.newest();
-                block.copy_from_slice(stored(&self.region, self.salt, from, false)?);
+                block.copy_from_slice(stored(&self.region, self.framing, from, false)?);
                 block
             }
         };
-        Ok(&mut block[BLOCK_HEADER..])
+        let header = self.framing.header_in(block.len());
+        Ok(&mut block[header..])
     }
 
     /// Stages one of the pool's own blocks with a zeroed payload, whatever was there.
     pub fn replace(&mut self, offset: u64, len: usize) -> &mut [u8] {
-        let size = BLOCK_HEADER + len;
-        &mut self.staged.stage(offset, Change::Replaced, &[], size, size)[BLOCK_HEADER..]
+        let header = self.framing.header_for(len);
+        &mut self.staged.stage(offset, Change::Replaced, &[], header + len, header + len)[header..]
     }
 
     /// Spares a freed block from being written, and breaks its checksum if `void`.
@@ -136,27 +143,23 @@ impl Blocks {
 
     #[inline]
     pub fn seal_staged(&mut self) {
-        self.staged.seal_each(|offset, block| Block::seal(block, place(self.salt, offset)));
+        self.staged.seal_each(|offset, block| self.framing.seal(block, offset));
     }
-}
-
-/// What ties a checksum to one offset in one pool.
-#[inline]
-pub fn place(salt: u64, offset: u64) -> u64 {
-    salt.wrapping_add(offset)
 }
 
 /// The header and payload of a block in the region.
 #[inline(always)]
-fn stored(region: &Region, salt: u64, ptr: Ptr, verify: bool) -> Result<&[u8]> {
+fn stored(region: &Region, framing: Framing, ptr: Ptr, verify: bool) -> Result<&[u8]> {
     let offset = ptr.offset();
     let size = match ptr.size() {
         Some(size) => size,
-        None => Block::of(region.read(offset, BLOCK_HEADER)?).map_or(0, Block::size),
+        None => framing
+            .size(region.read(offset, BLOCK_HEADER)?)
+            .map_or(0, |size| size.max(BLOCK_HEADER)),
     };
     let padded = region.read(offset, size)?;
-    match Block::of(padded).and_then(|header| padded.get(..header.size())) {
-        Some(block) if !verify || Block::is_intact(block, place(salt, offset)) => Ok(block),
+    match framing.size(padded).and_then(|size| padded.get(..size)) {
+        Some(block) if !verify || framing.is_intact(block, offset) => Ok(block),
         _ => Err(damaged(ptr)),
     }
 }

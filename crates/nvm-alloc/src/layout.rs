@@ -12,7 +12,7 @@ pub const CLASS_TABLE: u64 = 256;
 pub const LOG: u64 = 1024;
 
 const MAGIC: [u8; 8] = *b"nvs-pool";
-const VERSION: u32 = 2;
+const VERSION: u32 = 3;
 
 /// The sizes that a pool is created with and keeps.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -47,8 +47,23 @@ impl Geometry {
 pub struct Format {
     pub geometry: Geometry,
     pub salt: u64,
-    /// From version 2 on, the log may hold chained records.
-    pub has_chains: bool,
+    pub version: u32,
+}
+
+impl Format {
+    pub fn newest(geometry: Geometry, salt: u64) -> Self {
+        Self { geometry, salt, version: VERSION }
+    }
+
+    /// Whether the log may hold chained records.
+    pub fn has_chains(self) -> bool {
+        self.version >= 2
+    }
+
+    /// Whether small blocks have short headers and finer classes.
+    pub fn is_dense(self) -> bool {
+        self.version >= 3
+    }
 }
 
 /// The first line of a pool. It never changes.
@@ -68,10 +83,10 @@ pub struct Superblock {
 const _: () = assert!(size_of::<Superblock>() as u64 == WITNESS);
 
 impl Superblock {
-    pub fn new(owner: &str, geometry: Geometry, salt: u64) -> Self {
+    pub fn new(owner: &str, Format { geometry, salt, version }: Format) -> Self {
         let mut superblock = Self {
             magic: MAGIC,
-            version: VERSION.into(),
+            version: version.into(),
             chunk_size: (geometry.chunk_size as u32).into(),
             log_size: (geometry.log_size as u32).into(),
             owner: padded(owner),
@@ -102,7 +117,7 @@ impl Superblock {
             log_size: superblock.log_size.get() as usize,
         };
         let geometry = geometry.validate().map_err(Error::corrupt)?;
-        Ok(Format { geometry, salt: superblock.salt.get(), has_chains: superblock.version >= 2 })
+        Ok(Format { geometry, salt: superblock.salt.get(), version: superblock.version.get() })
     }
 
     fn expected_checksum(&self) -> u64 {

@@ -113,10 +113,7 @@ impl MappedFile {
 
 impl Drop for MappedFile {
     fn drop(&mut self) {
-        if self.ahead.finish().is_some() {
-            // If that fails, the file only stays long.
-            let _ = self.file.set_len(self.len as u64);
-        }
+        self.expect_len(self.len);
     }
 }
 
@@ -150,6 +147,9 @@ unsafe impl Memory for MappedFile {
         if is_mapped && matches!(self.route, Route::Direct(_)) {
             let (file, mapping, added) = (self.file.clone(), self.mapping.clone(), self.len..len);
             self.ahead.start(len as u64, move || growth::grow(&file, &mapping, added));
+        } else if len == self.len && self.ahead.finish().is_some() {
+            // If that fails, the file only stays long.
+            let _ = self.file.set_len(len as u64);
         }
     }
 

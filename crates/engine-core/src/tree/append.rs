@@ -2,7 +2,8 @@
 
 use super::Tree;
 use super::head::Head;
-use super::node::{Entry, Node, NodeMut, Trust};
+use super::node::{Entry, Node, Trust};
+use super::slots::NodeMut;
 use crate::{Record, Result};
 use nvstore_nvm_alloc::{Pool, Ptr};
 
@@ -18,7 +19,7 @@ impl Tree {
         let node = Node::read(pool, leaf, Trust::Deferred)?;
         let (count, head) = (node.count(), record.key.strip_prefix(node.prefix).map(Head::of));
         let fits =
-            |&head: &Head| (1..node.capacity).contains(&count) && node.entry(count - 1).head < head;
+            |&head: &Head| (1..node.capacity).contains(&count) && node.head(count - 1) < head;
         let Some(head) = head.filter(fits) else { return Ok(None) };
         let record = record.store(pool)?;
         NodeMut::new(pool.edit(leaf)?)?.insert(count, Entry { head, record, child: Ptr::NULL });

@@ -36,7 +36,9 @@ impl<'a> Walk<'a> {
             }
             let entry = node.entry(position);
             let key = Record::read(self.pool, entry.record)?.key;
-            if key.strip_prefix(node.prefix).map(Head::of) != Some(entry.head) {
+            let head =
+                key.strip_prefix(node.prefix).map(|rest| Head::of(rest).blurred(node.blur()));
+            if head != Some(entry.head) {
                 return Err(Error::corrupt("a tree node disagrees with a key that it points to"));
             }
             if self.previous.replace((key, node.is_leaf())) >= Some((key, node.is_leaf())) {

@@ -70,7 +70,7 @@ impl<'a> Cursor<'a> {
     fn enter(&mut self, leaf: &Node, positions: Range<usize>) {
         self.records.clear();
         self.records.reserve(leaf.capacity);
-        self.records.extend(positions.map(|position| leaf.record(position)));
+        leaf.list_records(positions, &mut self.records);
         if self.direction == Direction::Backward {
             self.records.reverse();
         }

@@ -1,7 +1,9 @@
 //! A node taken apart, for the rare changes that rewrite it whole.
 
 use super::head::{Head, shared_len};
-use super::node::{Entry, MAX_PREFIX, Node, NodeMut};
+use super::node::{Entry, Node};
+use super::packed::Packed;
+use super::slots::{MAX_PREFIX, NodeMut};
 use crate::{Record, Result};
 use nvstore_nvm_alloc::{Pool, Ptr};
 
@@ -20,11 +22,15 @@ impl Draft {
         Self { level, first_child, entries: Vec::new(), prefix: Vec::new() }
     }
 
-    pub fn of(node: &Node) -> Self {
+    pub fn of(pool: &Pool, node: &Node) -> Result<Self> {
         let mut entries = Vec::with_capacity(node.capacity + 1);
         entries.extend((0..node.count()).map(|position| node.entry(position)));
-        let (level, first_child) = (node.header.level, node.header.first_child);
-        Self { level, first_child, entries, prefix: node.prefix.to_vec() }
+        let (level, first_child) = (node.level, node.child(0));
+        let mut draft = Self { level, first_child, entries, prefix: node.prefix.to_vec() };
+        if node.blur() > 0 {
+            draft.cut_heads(pool)?;
+        }
+        Ok(draft)
     }
 
     pub fn store(&self, payload: &mut [u8]) -> Result<()> {
@@ -32,6 +38,11 @@ impl Draft {
         node.header.first_child = self.first_child;
         self.entries.iter().enumerate().for_each(|(position, &entry)| node.insert(position, entry));
         Ok(())
+    }
+
+    /// Stores a leaf packed, for a tree whose other nodes have payloads of `unpacked_len` bytes.
+    pub fn pack(&self, pool: &mut Pool, unpacked_len: usize) -> Result<Ptr> {
+        Packed::store(pool, &self.prefix, &self.entries, unpacked_len)
     }
 
     pub fn insert(&mut self, position: usize, key: &[u8], record: Ptr, child: Ptr) {
@@ -66,8 +77,14 @@ impl Draft {
         let key = |entry: &Entry| Record::read(pool, entry.record).map(|record| record.key);
         let first = key(&first)?;
         self.prefix = first[..shared_len(first, key(&last)?).min(MAX_PREFIX)].to_vec();
+        self.cut_heads(pool)
+    }
+
+    /// Takes each head anew from its key.
+    fn cut_heads(&mut self, pool: &Pool) -> Result<()> {
         for entry in &mut self.entries {
-            entry.head = Head::of(key(entry)?.get(self.prefix.len()..).unwrap_or_default());
+            let key = Record::read(pool, entry.record)?.key;
+            entry.head = Head::of(key.get(self.prefix.len()..).unwrap_or_default());
         }
         Ok(())
     }

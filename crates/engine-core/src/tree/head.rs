@@ -44,6 +44,23 @@ impl Head {
         Self(U64::new(word | suffix.len().min(BYTES + 1) as u64))
     }
 
+    #[inline]
+    pub fn from_bits(bits: u64) -> Self {
+        Self(U64::new(bits))
+    }
+
+    /// A number that is ordered as the head is.
+    #[inline]
+    pub fn to_bits(self) -> u64 {
+        self.0.get()
+    }
+
+    /// The head with its low `bits` cleared. It is then good only for comparing with others so blurred.
+    #[inline]
+    pub fn blurred(self, bits: u8) -> Self {
+        Self::from_bits(self.to_bits() & u64::MAX.wrapping_shl(bits.into()))
+    }
+
     /// Whether it holds all of the suffix, so that equal heads mean equal keys.
     #[inline]
     pub fn is_whole(self) -> bool {

@@ -3,7 +3,8 @@
 //! Nodes hold no whole keys. Each has the prefix that its keys share and, per entry, a fixed-width
 //! head of what follows; only a tie between heads reads the key from its block. Inner nodes point
 //! to separators, which are records with no value. Entries stay where they were added and a byte
-//! array gives their order, so an insert changes few lines.
+//! array gives their order, so an insert changes few lines. A leaf that ascending keys have filled
+//! is [packed].
 //!
 //! A tree is named by its root pointer, which its owner keeps where a rollback restores it. An
 //! empty tree's root is null.
@@ -13,8 +14,11 @@ mod check;
 mod cursor;
 mod draft;
 mod head;
+mod merge;
 mod node;
+mod packed;
 mod relocate;
+mod slots;
 mod update;
 
 pub use cursor::Cursor;
@@ -42,6 +46,7 @@ pub struct Tree {
     updates: Updates,
     splits: u64,
     merges: u64,
+    packs: u64,
     /// Under [`Updates::CopyOnWrite`], the blocks that only older trees use. The owner frees them.
     pub retired: Vec<Ptr>,
     /// The last leaf, if the last change added to its end and moved nothing.
@@ -54,7 +59,15 @@ impl Tree {
         if !(256..=4096).contains(&node_size) {
             return Err(Error::Invalid(format!("the node size is {node_size}; use 256 to 4096")));
         }
-        Ok(Self { node_size, updates, splits: 0, merges: 0, retired: Vec::new(), end: None })
+        Ok(Self {
+            node_size,
+            updates,
+            splits: 0,
+            merges: 0,
+            packs: 0,
+            retired: Vec::new(),
+            end: None,
+        })
     }
 
     /// The record with this key, verified.
@@ -108,7 +121,7 @@ impl Tree {
             if node.is_leaf() {
                 return Ok(found.is_match.then(|| node.record(found.position)));
             }
-            (ptr, parent_level) = (node.child(found.child()), Some(node.header.level));
+            (ptr, parent_level) = (node.child(found.child()), Some(node.level));
         }
     }
 
@@ -129,8 +142,8 @@ impl Tree {
         Ok(())
     }
 
-    /// How many nodes have split and merged.
-    pub fn events(&self) -> [Event; 2] {
-        [("split", self.splits), ("merge", self.merges)]
+    /// How many nodes have split, merged and been packed.
+    pub fn events(&self) -> [Event; 3] {
+        [("split", self.splits), ("merge", self.merges), ("packed leaf", self.packs)]
     }
 }

@@ -2,7 +2,7 @@
 //! leads to one, so the pointer to it is on the path to that key.
 
 use super::Tree;
-use super::node::{Entry, Node, Trust};
+use super::node::{Node, Trust};
 use super::update::Update;
 use crate::{Record, Result};
 use nvstore_nvm_alloc::{Pool, Ptr};
@@ -44,7 +44,7 @@ fn key_in_node(pool: &Pool, block: Ptr) -> Option<Vec<u8>> {
     while node.count() == 0 {
         node = node.read_child(pool, 0, Trust::Unverified).ok()?;
     }
-    key_of_record(pool, node.entry(0).record)
+    key_of_record(pool, node.record(0))
 }
 
 impl Update<'_> {
@@ -56,18 +56,17 @@ impl Update<'_> {
             return self.copy(ptr).map(Some);
         }
         let found = node.search(self.pool, self.key, Trust::Verified)?;
-        let entry = found.is_match.then(|| node.entry(found.position));
-        if let Some(entry) = entry.filter(|entry| entry.record.offset() == offset) {
-            self.pool.read(entry.record)?;
-            self.old = Some(entry.record);
-            let record = self.copy(entry.record)?;
-            return self
-                .change(ptr, |node| node.set(found.position, Entry { record, ..entry }))
-                .map(Some);
+        let record = found.is_match.then(|| node.record(found.position));
+        if let Some(old) = record.filter(|record| record.offset() == offset) {
+            self.pool.read(old)?;
+            let ptr = if node.is_packed() { self.unpack(ptr)? } else { ptr };
+            self.old = Some(old);
+            let record = self.copy(old)?;
+            return self.change(ptr, |node| node.set_record(found.position, record)).map(Some);
         } else if node.is_leaf() {
             return Ok(None);
         }
-        let (child, level) = (node.child(found.child()), node.header.level);
+        let (child, level) = (node.child(found.child()), node.level);
         let now = self.relocate(child, Some(level), offset)?;
         now.map(|now| self.repoint(ptr, found.child(), child, now)).transpose()
     }

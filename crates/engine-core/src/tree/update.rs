@@ -1,14 +1,16 @@
-//! Inserting, replacing and removing, with the splits and merges that follow.
+//! Inserting, replacing and removing, with the splits that follow.
 
 use super::draft::Draft;
 use super::head::{Head, shared_len};
-use super::node::{Entry, Node, NodeMut, Trust};
+use super::node::{Entry, Node, Trust};
+use super::packed::{self, Packed};
+use super::slots::NodeMut;
 use super::{Tree, Updates};
 use crate::{Record, Result};
 use nvstore_nvm_alloc::{BLOCK_HEADER, Pool, Ptr, Purpose};
 
 /// What became of a node.
-enum Outcome {
+pub(super) enum Outcome {
     /// It is now at this pointer, which is the old one unless it was copied.
     Kept(Ptr),
     /// The same, and it has few enough entries to merge.
@@ -16,7 +18,7 @@ enum Outcome {
     Split(Box<Split>),
 }
 
-struct Split {
+pub(super) struct Split {
     left: Ptr,
     key: Vec<u8>,
     separator: Ptr,
@@ -72,7 +74,7 @@ impl Update<'_> {
             Outcome::Sparse(root) => self.collapse(root),
             Outcome::Split(split) => {
                 let left = Node::read(self.pool, split.left, Trust::Verified)?;
-                let mut root = Draft::empty(left.header.level + 1, split.left);
+                let mut root = Draft::empty(left.level + 1, split.left);
                 root.insert(0, &split.key, split.separator, split.right);
                 self.store_new(&root, left.payload_len)
             }
@@ -86,7 +88,7 @@ impl Update<'_> {
             if node.count() > 0 {
                 break;
             }
-            let only_child = node.header.first_child;
+            let only_child = node.child(0);
             self.retire(std::mem::replace(&mut root, only_child));
         }
         Ok(root)
@@ -98,23 +100,23 @@ impl Update<'_> {
         let found = node.search(self.pool, self.key, Trust::Verified)?;
         let position = found.position;
         if node.is_leaf() {
-            let entry = found.is_match.then(|| node.entry(position));
-            self.old = entry.map(|entry| entry.record);
-            return match (entry, self.new) {
+            self.old = found.is_match.then(|| node.record(position));
+            let ptr = if node.is_packed() && self.new.is_some() { self.unpack(ptr)? } else { ptr };
+            return match (self.old, self.new) {
                 (None, None) => Ok(Outcome::Kept(ptr)),
                 (None, Some(record)) => {
                     let (key, child) = (self.key, Ptr::NULL);
                     self.add(ptr, Addition { position, key, record, child, is_last })
                 }
-                (Some(entry), Some(record)) => self
-                    .change(ptr, |node| node.set(position, Entry { record, ..entry }))
-                    .map(Outcome::Kept),
+                (Some(_), Some(record)) => {
+                    self.change(ptr, |node| node.set_record(position, record)).map(Outcome::Kept)
+                }
                 (Some(_), None) => self.remove(ptr, position, None),
             };
         }
 
         let index = found.child();
-        let (child, level) = (node.child(index), node.header.level);
+        let (child, level) = (node.child(index), node.level);
         match self.apply(child, Some(level), is_last && index == node.count())? {
             Outcome::Kept(now) => self.repoint(ptr, index, child, now).map(Outcome::Kept),
             Outcome::Sparse(now) => {
@@ -146,7 +148,7 @@ impl Update<'_> {
             self.tree.end = (is_at_end && self.tree.updates == Updates::InPlace).then_some(ptr);
             return self.change(ptr, |node| node.insert(position, entry)).map(Outcome::Kept);
         }
-        let mut left = Draft::of(&node);
+        let mut left = Draft::of(self.pool, &node)?;
         left.insert(position, key, record, child);
         if count < capacity {
             return self.rewrite(ptr, &left).map(Outcome::Kept);
@@ -159,7 +161,14 @@ impl Update<'_> {
         left.sharpen(self.pool)?;
         right.sharpen(self.pool)?;
         self.tree.splits += 1;
-        let (left, right) = (self.rewrite(ptr, &left)?, self.store_new(&right, payload_len)?);
+        let packs = is_append && left.level == 0 && self.pool.version() >= packed::FIRST_VERSION;
+        let (left, right) = match packs {
+            true => {
+                self.tree.packs += 1;
+                (left.pack(self.pool, payload_len)?, self.rewrite(ptr, &right)?)
+            }
+            false => (self.rewrite(ptr, &left)?, self.store_new(&right, payload_len)?),
+        };
         Ok(Outcome::Split(Box::new(Split { left, key, separator, right })))
     }
 
@@ -178,47 +187,35 @@ impl Update<'_> {
     }
 
     /// Removes an entry, and first makes `merged` the child before it.
-    fn remove(&mut self, ptr: Ptr, position: usize, merged: Option<Ptr>) -> Result<Outcome> {
+    pub(super) fn remove(
+        &mut self,
+        ptr: Ptr,
+        position: usize,
+        merged: Option<Ptr>,
+    ) -> Result<Outcome> {
         let node = Node::read(self.pool, ptr, Trust::Deferred)?;
         let is_sparse = node.count() <= node.capacity / 3;
-        let ptr = self.change(ptr, |node| {
-            merged.into_iter().for_each(|merged| node.set_child(position, merged));
-            node.remove(position);
-        })?;
+        let ptr = if node.is_packed() {
+            let (ptr, payload) = self.writable(ptr)?;
+            Packed::remove(payload, position).map(|()| ptr)?
+        } else {
+            self.change(ptr, |node| {
+                merged.into_iter().for_each(|merged| node.set_child(position, merged));
+                node.remove(position);
+            })?
+        };
         Ok(if is_sparse { Outcome::Sparse(ptr) } else { Outcome::Kept(ptr) })
     }
 
-    /// Merges a sparse child with a neighbour, if the two fit in one node with room to spare.
-    fn merge_child(&mut self, ptr: Ptr, index: usize) -> Result<Outcome> {
-        let pool = &*self.pool;
-        let parent = Node::read(pool, ptr, Trust::Deferred)?;
-        for position in index.saturating_sub(1)..parent.count().min(index + 1) {
-            let pair = [position, position + 1];
-            // Damage can only prevent a merge, until the two are verified.
-            let [left, right] = pair.map(|index| parent.read_child(pool, index, Trust::Deferred));
-            let (left, right) = (left?, right?);
-            let total = left.count() + right.count() + usize::from(!left.is_leaf());
-            let is_either_empty = left.count() == 0 || right.count() == 0;
-            if total > if is_either_empty { left.capacity } else { left.capacity * 3 / 4 } {
-                continue;
-            }
-            pair.into_iter().try_for_each(|index| pool.read(parent.child(index)).map(drop))?;
-            let (mut merged, separator) = (Draft::of(&left), parent.entry(position).record);
-            if !left.is_leaf() {
-                let key = Record::read(pool, separator)?.key;
-                merged.insert(left.count(), key, separator, right.header.first_child);
-            }
-            merged.append(Draft::of(&right));
-            let (left, right) = (parent.child(position), parent.child(position + 1));
-            if merged.level == 0 {
-                self.retire(separator);
-            }
-            self.retire(right);
-            self.tree.merges += 1;
-            let left = self.rewrite(left, &merged)?;
-            return self.remove(ptr, position, Some(left));
-        }
-        Ok(if parent.count() == 0 { Outcome::Sparse(ptr) } else { Outcome::Kept(ptr) })
+    /// Replaces a verified packed leaf with an ordinary one.
+    #[cold]
+    pub(super) fn unpack(&mut self, ptr: Ptr) -> Result<Ptr> {
+        let leaf = Node::read(self.pool, ptr, Trust::Deferred)?;
+        self.replace(ptr, &Draft::of(self.pool, &leaf)?, leaf.payload_len)
+    }
+
+    pub(super) fn replace(&mut self, old: Ptr, draft: &Draft, payload_len: usize) -> Result<Ptr> {
+        self.store_new(draft, payload_len).inspect(|_| self.retire(old))
     }
 
     #[inline]
@@ -228,7 +225,7 @@ impl Update<'_> {
         Ok(ptr)
     }
 
-    fn rewrite(&mut self, ptr: Ptr, draft: &Draft) -> Result<Ptr> {
+    pub(super) fn rewrite(&mut self, ptr: Ptr, draft: &Draft) -> Result<Ptr> {
         let (ptr, payload) = self.writable(ptr)?;
         draft.store(payload).map(|()| ptr)
     }

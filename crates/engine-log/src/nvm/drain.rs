@@ -31,8 +31,8 @@ impl Drain {
         Ok(())
     }
 
-    /// Merges, among the first entries of a MemTable or those after the last step's, each one that
-    /// has an older version. That allocates nothing. Returns whether any entries were left to try.
+    /// Leaves one version of each key among the first entries of a MemTable, or those after the
+    /// last step's. That allocates nothing. Returns whether any entries were left to try.
     ///
     /// The older trees must have been swept, so that they hold at most one version, a value.
     pub fn sweep(
@@ -46,8 +46,11 @@ impl Drain {
         for position in 0..self.batch.len() {
             let ptr = self.take_up(tables, position)?;
             let older = tables.lookup(&self.key).newest(memtable.older())?;
-            if let Some(into) = older.map(|older| older.level) {
-                self.move_down(tables, ptr, memtable, into)?;
+            let Some(into) = older.map(|older| older.level) else { continue };
+            match Record::read_unverified(&tables.pool, ptr)?.kind {
+                // It stays, since pointing an older tree to it might unpack a leaf.
+                RecordKind::Value => tables.replace(into, &self.key, None)?,
+                _ => self.move_down(tables, ptr, memtable, into).map(drop)?,
             }
         }
         Ok(!self.batch.is_empty())

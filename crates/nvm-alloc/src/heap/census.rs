@@ -14,7 +14,7 @@ impl Heap {
         owned.sort_unstable_by_key(|ptr| ptr.offset());
         let mut census = Census { owned: owned.into_iter().peekable(), used: [0; 3] };
         let (mut free_runs, mut with_room) = (Vec::new(), BTreeMap::new());
-        let mut offset = self.geometry.heap_start();
+        let mut offset = self.format.geometry.heap_start();
         while offset < self.root.top.get() {
             let (role, len) = self.span(offset)?;
             match role {

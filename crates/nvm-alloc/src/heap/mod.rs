@@ -15,16 +15,17 @@ mod vacate;
 
 pub use vacate::Vacate;
 
-use crate::block::{BLOCK_HEADER, CHECKSUM};
+use crate::block::{BLOCK_HEADER, CHECKSUM, Framing};
 use crate::blocks::Blocks;
-use crate::ptr::UNIT;
+use crate::layout::Format;
+use crate::ptr::{HALF_UNIT, UNIT};
 use crate::versioned::Versioned;
 use crate::write_set::Change;
 use crate::{Geometry, Ptr, Purpose};
-use classes::Class;
-use nvstore_emulator::{LINE, Result};
+use classes::{Classes, MOST_CLASSES};
+use nvstore_emulator::{LINE, Region, Result};
 use runs::{FreeRuns, RUN_HEADER, Run};
-use slabs::{ClassTable, Slab};
+use slabs::{ChunkNumber, Slab};
 use zerocopy::little_endian::U64;
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout, Unaligned};
 
@@ -70,7 +71,8 @@ pub struct Heap {
     pub blocks: Blocks,
     /// Kept here and staged once a sync, since nearly every transaction changes it.
     pub root: Versioned<Root>,
-    pub geometry: Geometry,
+    pub format: Format,
+    classes: Classes,
     pub max_size: u64,
     /// Whether allocations may take the space that is held back for deletes.
     pub reserve_is_open: bool,
@@ -88,11 +90,12 @@ pub struct Heap {
 
 impl Heap {
     /// A heap that believes itself empty until `root` is set.
-    pub fn new(blocks: Blocks, geometry: Geometry, max_size: u64) -> Self {
+    pub fn new(region: Region, format: Format, max_size: u64) -> Self {
         Self {
-            blocks,
-            root: Versioned::new(Root::empty(geometry)),
-            geometry,
+            blocks: Blocks::new(region, Framing::new(format)),
+            root: Versioned::new(Root::empty(format.geometry)),
+            format,
+            classes: Classes::new(format),
             max_size,
             reserve_is_open: false,
             ceiling: None,
@@ -112,17 +115,18 @@ impl Heap {
         [first, second, third]: [&[u8]; 3],
         len: usize,
     ) -> Result<(Ptr, &mut [u8])> {
-        let size = BLOCK_HEADER + len;
-        let (offset, padded) = self.take_space(purpose, size)?;
-        let parts = [&[0; BLOCK_HEADER], first, second, third];
+        let header = self.blocks.framing.header_for(len);
+        let size = header + len;
+        let (ptr, padded) = self.take_space(purpose, size)?;
+        let parts = [&[0; BLOCK_HEADER][..header], first, second, third];
         let change = if purpose == Purpose::Table { Change::NewRecord } else { Change::New };
-        let block = self.blocks.staged.stage(offset, change, &parts, size, padded);
-        Ok((Ptr::new(offset, size, purpose), &mut block[BLOCK_HEADER..]))
+        let block = self.blocks.staged.stage(ptr.offset(), change, &parts, size, padded);
+        Ok((ptr, &mut block[header..]))
     }
 
-    /// Returns the offset of a block of `size` bytes, and how many bytes to write there.
-    fn take_space(&mut self, purpose: Purpose, size: usize) -> Result<(u64, usize)> {
-        let (offset, capacity) = match Class::of(size, self.geometry) {
+    /// Returns a block of `size` bytes, and how many bytes to write there.
+    fn take_space(&mut self, purpose: Purpose, size: usize) -> Result<(Ptr, usize)> {
+        let (offset, capacity) = match self.classes.of(size) {
             Some(class) => (self.take_slot(class)?, class.size()),
             None => {
                 let span = self.extent_span(size);
@@ -130,14 +134,16 @@ impl Heap {
             }
         };
         self.root.used[purpose as usize] += capacity as u64;
-        let unit = if capacity.is_multiple_of(LINE) { LINE } else { UNIT };
-        Ok((offset, (size + unit - 1) & !(unit - 1)))
+        let padded_to = |unit: usize| (size + unit - 1) & !(unit - 1);
+        let unit = if capacity.is_multiple_of(UNIT) { UNIT } else { HALF_UNIT };
+        let written = padded_to(if capacity.is_multiple_of(LINE) { LINE } else { unit });
+        Ok((Ptr::new(offset, padded_to(unit), purpose), written))
     }
 
     /// Gives a block back. Nothing may be allocated between this and the end of the sync.
     pub fn release(&mut self, ptr: Ptr) -> Result<()> {
         self.blocks.retire(ptr.offset(), ptr.purpose() == Purpose::Table);
-        let capacity = match ptr.size().and_then(|size| Class::of(size, self.geometry)) {
+        let capacity = match ptr.size().and_then(|size| self.classes.of(size)) {
             Some(class) => self.return_slot(ptr.offset(), class).map(|()| class.size() as u64)?,
             None => self.return_extent(ptr.offset().saturating_sub(RUN_HEADER))?,
         };
@@ -150,18 +156,18 @@ impl Heap {
 
     /// The most blocks that releasing `frees` stages, with the most bytes in each.
     pub fn staged_by_release(&self, frees: &[Ptr]) -> [(u64, usize); 5] {
-        let is_small = |ptr: &&Ptr| ptr.size().and_then(|n| Class::of(n, self.geometry)).is_some();
+        let is_small = |ptr: &&Ptr| ptr.size().and_then(|n| self.classes.of(n)).is_some();
         let (all, small) = (frees.len() as u64, frees.iter().filter(is_small).count() as u64);
         let chunks = self.root.top.get() / self.chunk_size();
         let spans = all - small + small.min(chunks);
-        let longest_bitmap = self.geometry.chunk_size / 256;
+        let longest_bitmap = self.format.geometry.chunk_size / 256;
         [
             (all, CHECKSUM),
             // A block's slab, and its two neighbours on a list.
             ((3 * small).min(chunks), BLOCK_HEADER + size_of::<Slab>() + longest_bitmap),
             // A new free run, and the two before it.
             (3 * spans, BLOCK_HEADER + size_of::<Run>()),
-            (1, BLOCK_HEADER + size_of::<ClassTable>()),
+            (1, BLOCK_HEADER + size_of::<[ChunkNumber; MOST_CLASSES]>()),
             (1, BLOCK_HEADER + size_of::<Root>()),
         ]
     }
@@ -182,7 +188,7 @@ impl Heap {
     }
 
     fn chunk_size(&self) -> u64 {
-        self.geometry.chunk_size as u64
+        self.format.geometry.chunk_size as u64
     }
 
     fn extent_span(&self, size: usize) -> u64 {

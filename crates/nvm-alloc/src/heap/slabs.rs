@@ -3,7 +3,7 @@
 //! Each class keeps a doubly linked list of its slabs that have room. A slab that empties
 //! becomes a free run, so space freed in one size serves any other.
 
-use super::classes::{CLASSES, Class};
+use super::classes::{Class, MOST_CLASSES};
 use super::{Heap, role};
 use crate::block::{BLOCK_HEADER, parse, parse_mut};
 use crate::{Ptr, Purpose, layout};
@@ -14,11 +14,10 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 /// A chunk's offset divided by the chunk size. Zero is no chunk.
 pub type ChunkNumber = U32;
 
-/// The first slab with room in each class.
-pub type ClassTable = [ChunkNumber; CLASSES];
-
-const _: () =
-    assert!(layout::CLASS_TABLE + (BLOCK_HEADER + size_of::<ClassTable>()) as u64 <= layout::LOG);
+const _: () = assert!(
+    layout::CLASS_TABLE + (BLOCK_HEADER + size_of::<[ChunkNumber; MOST_CLASSES]>()) as u64
+        <= layout::LOG
+);
 
 /// The bitmap follows.
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
@@ -51,12 +50,12 @@ impl Slots {
 
 impl Heap {
     pub fn stage_empty_class_table(&mut self) {
-        self.blocks.replace(layout::CLASS_TABLE, size_of::<ClassTable>());
+        self.blocks.replace(layout::CLASS_TABLE, self.classes.count() * size_of::<ChunkNumber>());
     }
 
     #[inline]
     pub(super) fn slots(&self, class: Class) -> Slots {
-        let (chunk, size) = (self.geometry.chunk_size as u32, class.size() as u32);
+        let (chunk, size) = (self.format.geometry.chunk_size as u32, class.size() as u32);
         let bitmap_len = (chunk / size).div_ceil(8) as usize;
         let first = (BLOCK_HEADER + size_of::<Slab>() + bitmap_len).next_multiple_of(LINE) as u32;
         Slots { first: first.into(), count: ((chunk - first) / size) as usize, bitmap_len }
@@ -133,12 +132,15 @@ impl Heap {
     /// The header, class and bitmap of the slab at `offset`, verified.
     pub(super) fn slab(&self, offset: u64) -> Result<(Slab, Class, &[u8])> {
         let (&slab, bitmap) = parse::<Slab>(self.blocks.payload(Ptr::at(offset), true)?)?;
-        let class = Class::of(slab.block_size.into(), self.geometry);
+        let class = self.classes.of(slab.block_size.into());
         Ok((slab, class.ok_or_else(|| Error::corrupt("a slab has no class"))?, bitmap))
     }
 
-    pub(super) fn class_table(&self, verify: bool) -> Result<&ClassTable> {
-        Ok(parse(self.blocks.payload(Ptr::at(layout::CLASS_TABLE), verify)?)?.0)
+    /// The first slab with room in each class.
+    #[inline]
+    pub(super) fn class_table(&self, verify: bool) -> Result<&[ChunkNumber]> {
+        let payload = self.blocks.payload(Ptr::at(layout::CLASS_TABLE), verify)?;
+        FromBytes::ref_from_bytes_with_elems(payload, self.classes.count()).map_err(|_| no_table())
     }
 
     pub(super) fn chunk_offset(&self, chunk: ChunkNumber) -> u64 {
@@ -167,8 +169,9 @@ impl Heap {
     }
 
     fn edit_first(&mut self, class: Class) -> Result<&mut ChunkNumber> {
-        let (table, _) = parse_mut::<ClassTable>(self.blocks.edit(Ptr::at(layout::CLASS_TABLE))?)?;
-        Ok(&mut table[class.index()])
+        let payload = self.blocks.edit(Ptr::at(layout::CLASS_TABLE))?;
+        let table = <[ChunkNumber]>::mut_from_bytes_with_elems(payload, self.classes.count());
+        Ok(&mut table.map_err(|_| no_table())?[class.index()])
     }
 
     fn link(&mut self, chunk: ChunkNumber, class: Class) -> Result<()> {
@@ -192,6 +195,10 @@ impl Heap {
         }
         Ok(())
     }
+}
+
+fn no_table() -> Error {
+    Error::corrupt("the pool's table of classes has the wrong length")
 }
 
 #[inline]

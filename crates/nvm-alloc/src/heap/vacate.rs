@@ -76,7 +76,7 @@ impl Heap {
         let mut chosen = 0;
         while chosen < (STEP_CHUNKS * self.chunk_size()).min(room / 4)
             && blocks.len() < STEP_BLOCKS
-            && end > self.geometry.heap_start()
+            && end > self.format.geometry.heap_start()
         {
             if let Some((run, len)) = self.free_runs.before(end).filter(|(at, len)| at + len == end)
             {
@@ -103,7 +103,7 @@ impl Heap {
     fn span_before(&mut self, end: u64) -> Result<(u64, u8)> {
         let after_run = self.free_runs.before(end).map(|(at, len)| at + len);
         let landmark = self.free_runs.landmarks.range(..end).next_back().copied();
-        let mut offset = after_run.max(landmark).unwrap_or(self.geometry.heap_start());
+        let mut offset = after_run.max(landmark).unwrap_or(self.format.geometry.heap_start());
         let mut passed = 0;
         while offset < end {
             let (role, len) = self.span(offset)?;
@@ -159,6 +159,10 @@ impl Heap {
 
     #[inline]
     fn waste(&self) -> u64 {
-        self.root.top.get().saturating_sub(self.geometry.heap_start()).saturating_sub(self.used())
+        self.root
+            .top
+            .get()
+            .saturating_sub(self.format.geometry.heap_start())
+            .saturating_sub(self.used())
     }
 }

@@ -88,6 +88,6 @@ impl Log {
         let (offset, header) = self.place_record(Kind::Chained, false);
         self.events.chains += u64::from(header.earlier == 0);
         // Orders the record before its own home lines. Those of the chain stay in doubt.
-        region.write_through(offset, self.body.frame(&header.placed(self.salt, offset)))
+        region.write_through(offset, self.body.frame(&header.placed(self.framing.salt, offset)))
     }
 }

@@ -3,7 +3,8 @@
 use super::Log;
 use super::body::{Body, NewBlocks, for_each_change, longest_body, patches};
 use super::record::{HEADER, Kind, Spill};
-use crate::blocks::{Blocks, place};
+use crate::block::place;
+use crate::blocks::Blocks;
 use crate::heap::Heap;
 use crate::layout::WITNESS;
 use crate::write_set::Change;
@@ -137,7 +138,7 @@ impl Log {
         let spill = Spill {
             offset: free_from.into(),
             len: (items.len() as u64).into(),
-            checksum: checksum(items, place(self.salt, free_from)).into(),
+            checksum: checksum(items, place(self.framing.salt, free_from)).into(),
         };
         std::mem::swap(&mut self.body, &mut self.redo);
         self.body.clear();

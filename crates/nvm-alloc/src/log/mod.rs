@@ -17,6 +17,7 @@ mod unlogged;
 pub use commit::{Failure, apply_volatile};
 
 use crate::Protocol;
+use crate::block::Framing;
 use crate::layout::{Format, LOG, WITNESS};
 use body::Body;
 use chain::Chain;
@@ -37,7 +38,7 @@ pub struct LogEvents {
 pub struct Log {
     pub events: LogEvents,
     protocol: Protocol,
-    salt: u64,
+    framing: Framing,
     size: usize,
     /// Where the next record goes, unless it has to wrap.
     tail: u64,
@@ -53,17 +54,17 @@ pub struct Log {
 }
 
 impl Log {
-    pub fn new(Format { geometry, salt, has_chains }: Format, protocol: Protocol) -> Self {
+    pub fn new(format: Format, protocol: Protocol) -> Self {
         Self {
             events: LogEvents::default(),
             protocol,
-            salt,
-            size: geometry.log_size,
+            framing: Framing::new(format),
+            size: format.geometry.log_size,
             tail: LOG,
             last: Seq::default(),
             homes: Homes::default(),
             chain: Chain::default(),
-            may_chain: has_chains,
+            may_chain: format.has_chains(),
             has_unlogged: false,
             body: Body::default(),
             redo: Body::default(),
@@ -98,14 +99,14 @@ impl Log {
     #[inline]
     fn append(&mut self, region: &mut Region, kind: Kind, is_spilled: bool) -> Result<()> {
         let (offset, header) = self.place_record(kind, is_spilled);
-        region.write_nt(offset, self.body.frame(&header.placed(self.salt, offset)))
+        region.write_nt(offset, self.body.frame(&header.placed(self.framing.salt, offset)))
     }
 
     /// The same for a redo record, but its body is made durable first, and its header then serves
     /// as a commit record.
     fn append_in_two_steps(&mut self, region: &mut Region, is_spilled: bool) -> Result<()> {
         let (offset, header) = self.place_record(Kind::Redo, is_spilled);
-        let header = header.following_body().placed(self.salt, offset);
+        let header = header.following_body().placed(self.framing.salt, offset);
         region.write_nt(offset + HEADER as u64, &self.body.frame(&header)[HEADER..])?;
         // Orders the body and its new blocks before the header that vouches for them.
         region.fence()?;
@@ -143,6 +144,7 @@ impl Log {
 
     #[inline]
     fn witness_at(&self, region: &mut Region, offset: u64) -> Result<()> {
-        region.write(offset, Header::witness(self.last).placed(self.salt, offset).as_bytes())
+        region
+            .write(offset, Header::witness(self.last).placed(self.framing.salt, offset).as_bytes())
     }
 }

@@ -1,6 +1,6 @@
 //! The header of a log record.
 
-use crate::blocks::place;
+use crate::block::place;
 use crate::checksum;
 use zerocopy::little_endian::{U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, TryFromBytes, Unaligned};

@@ -3,8 +3,7 @@
 use super::Log;
 use super::body::{Item, items, patches};
 use super::record::{HEADER, Header, Kind, Seq, Spill};
-use crate::block::Block;
-use crate::blocks::place;
+use crate::block::place;
 use crate::checksum;
 use crate::layout::{LOG, WITNESS};
 use nvstore_emulator::{Access, Error, Region, Result, SECTOR};
@@ -68,7 +67,7 @@ impl Log {
     fn scan(&self, region: &Region) -> Result<Ring> {
         let mut ring = Ring { records: Vec::new(), witnessed: Seq::default() };
         for offset in (LOG..self.end()).step_by(SECTOR).chain([WITNESS]) {
-            match Header::parse(region.read(offset, HEADER)?, self.salt, offset) {
+            match Header::parse(region.read(offset, HEADER)?, self.framing.salt, offset) {
                 Some(header) if header.kind == Kind::Witness => {
                     ring.witnessed = ring.witnessed.max(header.seq());
                 }
@@ -92,7 +91,7 @@ impl Log {
             let spill = Spill::read_from_bytes(body).ok()?;
             let (start, len) = (spill.offset.get(), spill.len.get());
             body = region.read(start, usize::try_from(len).ok()?).ok()?;
-            if spill.checksum != checksum(body, place(self.salt, start)) {
+            if spill.checksum != checksum(body, place(self.framing.salt, start)) {
                 return None;
             }
             direct.push(start..start + len);
@@ -109,7 +108,7 @@ impl Log {
         items(&record.body).all(|item| match item {
             Item::NewBlock { offset, size, checksum } => {
                 region.read(offset, size).is_ok_and(|block| {
-                    block.starts_with(checksum) && Block::is_intact(block, place(self.salt, offset))
+                    block.starts_with(checksum) && self.framing.is_intact(block, offset)
                 })
             }
             Item::Patch { .. } => true,

@@ -4,8 +4,9 @@
 //! the cache, and holds little more than the nodes that point to them.
 
 use super::Pool;
-use crate::block::{Block, CHECKSUM};
-use crate::blocks::{Blocks, place};
+use crate::block::CHECKSUM;
+use crate::blocks::Blocks;
+use crate::heap::Heap;
 use nvstore_emulator::Result;
 
 /// On a disk a commit after early writes takes two more syncs, so it waits for this much more.
@@ -15,7 +16,7 @@ const DISK_FACTOR: usize = 4;
 pub struct Early {
     /// The records written since the last sync, and how many of them are committed.
     offsets: Vec<u64>,
-    committed: usize,
+    pub committed: usize,
     pub writes: u64,
 }
 
@@ -42,20 +43,18 @@ impl Pool {
     /// longer [new](Pool::is_new).
     #[inline]
     pub fn write_early(&mut self) -> Result<()> {
-        let is_due = self.heap.blocks.staged.waiting_bytes() >= self.heap.geometry.log_size;
+        let Heap { blocks, format, .. } = &self.heap;
+        let factor = if blocks.region.is_on_disk() { DISK_FACTOR } else { 1 };
+        let is_due = blocks.staged.waiting_bytes() >= factor * format.geometry.log_size;
         if is_due { self.write_waiting() } else { Ok(()) }
     }
 
     #[inline(never)]
     fn write_waiting(&mut self) -> Result<()> {
         self.ensure_writable()?;
-        let Blocks { region, staged, salt, .. } = &mut self.heap.blocks;
-        if region.is_on_disk() && staged.waiting_bytes() < DISK_FACTOR * self.heap.geometry.log_size
-        {
-            return Ok(());
-        }
+        let Blocks { region, staged, framing, .. } = &mut self.heap.blocks;
         staged.seal_waiting(|offset, block| {
-            Block::seal(block, place(*salt, offset));
+            framing.seal(block, offset);
             self.early.offsets.push(offset);
         });
         match &mut self.durable {
@@ -69,10 +68,9 @@ impl Pool {
         Ok(())
     }
 
-    /// Breaks the checksums of the records that the open transaction, or with `all` any since the
-    /// last sync, has written. A damaged pointer must not find a value that was never committed.
-    pub(super) fn void_early(&mut self, all: bool) {
-        let first = if all { 0 } else { self.early.committed };
+    /// Breaks the checksums of the records written since the last sync, from number `first` on. A
+    /// damaged pointer must not find a value that was never committed.
+    pub(super) fn void_early(&mut self, first: usize) {
         let mut offsets = self.early.offsets.split_off(first);
         self.early.committed = first;
         // A poisoned pool's last commit may yet turn out to be durable.

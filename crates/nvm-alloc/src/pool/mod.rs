@@ -6,7 +6,6 @@ mod transaction;
 pub mod view;
 
 use crate::block::parse;
-use crate::blocks::Blocks;
 use crate::heap::{Heap, Root};
 use crate::layout::{self, Format, Superblock};
 use crate::log::Log;
@@ -91,7 +90,7 @@ impl Pool {
             Self::create(storage, options)?;
         }
         let mut region = storage.open_region(NAME)?;
-        let format @ Format { geometry, salt, .. } = Superblock::load(&region, options.owner)?;
+        let format = Superblock::load(&region, options.owner)?;
         if access == Access::ReadWrite {
             // Orders the pool's name before every commit. The process that set it may have died
             // before its sync.
@@ -100,7 +99,7 @@ impl Pool {
         let mut log = Log::new(format, options.protocol);
         log.recover(&mut region, access)?;
 
-        let mut heap = Heap::new(Blocks::new(region, salt), geometry, options.max_size);
+        let mut heap = Heap::new(region, format, options.max_size);
         *heap.root = *parse(heap.blocks.payload(Ptr::at(layout::ROOT), true)?)?.0;
         if heap.root.top.get() > heap.blocks.region.len() {
             return Err(Error::corrupt("the pool's file is shorter than its heap"));
@@ -111,24 +110,23 @@ impl Pool {
     /// An empty pool that a crash loses. Its transactions work the same, with no log.
     pub fn volatile(storage: &Storage, chunk_size: usize) -> Result<Self> {
         let geometry = Geometry { chunk_size, log_size: 4096 }.validate()?;
-        let blocks = Blocks::new(storage.volatile_region(0)?, storage.entropy());
-        let mut pool = Self::over(Heap::new(blocks, geometry, u64::MAX), None);
+        let format = Format::newest(geometry, storage.entropy());
+        let mut pool = Self::over(Heap::new(storage.volatile_region(0)?, format, u64::MAX), None);
         pool.format()?;
         Ok(pool)
     }
 
     fn create(storage: &Storage, options: &PoolOptions) -> Result<()> {
-        let (geometry, salt) = (options.geometry.validate()?, storage.entropy());
-        let blocks = Blocks::new(storage.create_region(UNFINISHED_POOL)?, salt);
-        let mut pool = Self::over(Heap::new(blocks, geometry, options.max_size), None);
+        let format = Format::newest(options.geometry.validate()?, storage.entropy());
+        let region = storage.create_region(UNFINISHED_POOL)?;
+        let mut pool = Self::over(Heap::new(region, format, options.max_size), None);
         let mut fill = || {
             pool.format()?;
             let region = &mut pool.heap.blocks.region;
-            region.write(0, Superblock::new(options.owner, geometry, salt).as_bytes())?;
+            region.write(0, Superblock::new(options.owner, format).as_bytes())?;
             region.flush(0, layout::LOG as usize)?;
             // Its fence orders all of the above before the rename.
-            Log::new(Format { geometry, salt, has_chains: true }, options.protocol)
-                .settle(region)?;
+            Log::new(format, options.protocol).settle(region)?;
             storage.rename(UNFINISHED_POOL, NAME)
         };
         // The first error is the one to report, and the next creation replaces any leftover.
@@ -142,7 +140,7 @@ impl Pool {
     }
 
     fn format(&mut self) -> Result<()> {
-        self.heap.make_room(self.heap.geometry.heap_start(), false)?;
+        self.heap.make_room(self.heap.format.geometry.heap_start(), false)?;
         self.heap.stage_empty_class_table();
         self.stage_root();
         self.sync()
@@ -152,7 +150,7 @@ impl Pool {
     pub fn clear(&mut self) -> Result<()> {
         assert!(self.durable.is_none(), "only a volatile pool is cleared");
         self.discard();
-        *self.heap.root = Root::empty(self.heap.geometry);
+        *self.heap.root = Root::empty(self.heap.format.geometry);
         self.format()
     }
 
@@ -268,6 +266,12 @@ impl Pool {
         outcome
     }
 
+    /// The version of the pool's format, which it keeps for life.
+    #[inline]
+    pub fn version(&self) -> u32 {
+        self.heap.format.version
+    }
+
     /// Sets the bytes past which the pool does not grow.
     pub fn set_max_size(&mut self, max_size: u64) {
         self.heap.max_size = max_size;
@@ -308,7 +312,7 @@ impl Pool {
         Usage {
             table: used(Purpose::Table),
             index: used(Purpose::Index),
-            log: self.durable.as_ref().map_or(0, |_| self.heap.geometry.log_size as u64),
+            log: self.durable.as_ref().map_or(0, |_| self.heap.format.geometry.log_size as u64),
             total: self.heap.blocks.region.len(),
         }
     }

@@ -52,7 +52,8 @@ impl Pool {
             let helped =
                 Self::vacate(owner, first, relocate)? || Self::vacate(owner, second, relocate)?;
             let heap = &mut owner.as_mut().heap;
-            spent += std::mem::take(&mut heap.released).max(heap.geometry.chunk_size as u64) / PACE;
+            spent += std::mem::take(&mut heap.released).max(heap.format.geometry.chunk_size as u64)
+                / PACE;
             if !helped {
                 // What is left cannot be had until the heap has changed.
                 spent = earned + heap.tolerated_waste() / 4;

@@ -29,7 +29,7 @@ impl Pool {
     /// Forgets the open transaction.
     pub fn rollback(&mut self) {
         self.heap.blocks.staged.rollback();
-        self.void_early(false);
+        self.void_early(self.early.committed);
         self.heap.rollback_index();
         self.heap.root = self.committed.0;
         self.frees.truncate(self.committed.1);
@@ -37,7 +37,7 @@ impl Pool {
 
     /// Forgets everything since the last sync.
     pub fn discard(&mut self) {
-        self.void_early(true);
+        self.void_early(0);
         self.heap.forget_index();
         self.heap.root = self.synced;
         self.committed.0 = self.synced;
@@ -98,6 +98,8 @@ impl Pool {
     #[cold]
     pub fn trim(&mut self) -> Result<()> {
         self.ensure_writable()?;
+        let region = &mut self.heap.blocks.region;
+        region.expect_len(region.len());
         if self.heap.shorter_len().is_some() { self.cut_after(Log::settle) } else { Ok(()) }
     }
 

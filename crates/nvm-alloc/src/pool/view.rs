@@ -1,7 +1,6 @@
 //! A pool's stored blocks, for threads that read beside its writer with no lock.
 
 use super::Pool;
-use crate::blocks::Blocks;
 use crate::heap::Heap;
 use crate::log::Failure;
 use nvstore_emulator::Result;
@@ -22,13 +21,13 @@ impl Pool {
             let stopped = log.stop_chaining(&mut self.heap.blocks.region);
             stopped.map_err(|error| self.recover_from(Failure::Applying(error)))?;
         }
-        let Heap { blocks, geometry, .. } = &mut self.heap;
-        let mut viewed = Blocks::new(blocks.region.view()?, blocks.salt);
+        let Heap { blocks, format, .. } = &mut self.heap;
+        let mut viewed = Heap::new(blocks.region.view()?, *format, 0);
         if self.is_poisoned {
             // The last commit may be durable in the log, and whole only in the write set.
-            viewed.staged = blocks.staged.clone();
+            viewed.blocks.staged = blocks.staged.clone();
         }
-        Ok(PoolView(Self::over(Heap::new(viewed, *geometry, 0), None)))
+        Ok(PoolView(Self::over(viewed, None)))
     }
 }
 
