@@ -1,16 +1,15 @@
 //! A node inside an ordinary program.
 
 use crate::message::{Call, Reply, Request};
-use crate::pager::BURST_GAP;
 use crate::protocol::Shared;
 use crate::view::{Epoch, NodeId};
 use crate::{Config, Dataset, Result, Service, Shape, Status, Surroundings};
 use futures_util::FutureExt;
 use nvstore::Db;
-use nvstore_net::{Driver, Pool, settings};
+use nvstore_net::{Driver, Pool, brief_polls, settings};
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 /// One running node of a cluster. It serves its pages from a thread of its own until it is dropped.
 pub struct Node {
@@ -113,12 +112,11 @@ impl Node {
 async fn poll_through_bursts(shared: Arc<Shared>) {
     loop {
         shared.fetched.notified().await;
-        let mut last = Instant::now();
-        while last.elapsed() < BURST_GAP {
+        let mut polls = brief_polls();
+        while polls.next().is_some() {
             tokio::task::yield_now().await;
-            std::thread::yield_now();
             if shared.fetched.notified().now_or_never().is_some() {
-                last = Instant::now();
+                polls = brief_polls();
             }
         }
     }

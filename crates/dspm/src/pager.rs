@@ -3,15 +3,10 @@
 use crate::faults::{Fault, Faults};
 use crate::page::{PageState, Version};
 use crate::{Error, Handle, Result};
-use nvstore_net::{Driver, lock};
+use nvstore_net::{Driver, brief_polls, lock};
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::{Duration, Instant};
-
-/// Faults come in bursts, and waking an idle processor can take longer than a fetch. So the next one
-/// is polled for this long.
-pub const BURST_GAP: Duration = Duration::from_micros(100);
 
 pub struct Pager {
     pub faults: Arc<Faults>,
@@ -54,24 +49,13 @@ impl Pager {
     pub fn serve(&self) {
         while let Some(first) = self.faults.next() {
             self.resolve(first);
-            while let Some(fault) = self.next_of_burst() {
+            // Faults come in bursts.
+            while let Some(fault) = brief_polls().find_map(|()| self.faults.waiting()) {
                 self.driver.carry_on();
                 self.resolve(fault);
             }
             self.driver.rouse();
         }
-    }
-
-    fn next_of_burst(&self) -> Option<Fault> {
-        let start = Instant::now();
-        while start.elapsed() < BURST_GAP {
-            // The thread that has just been woken may need this processor.
-            std::thread::yield_now();
-            if let Some(fault) = self.faults.waiting() {
-                return Some(fault);
-            }
-        }
-        None
     }
 
     fn resolve(&self, fault: Fault) {

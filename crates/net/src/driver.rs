@@ -18,9 +18,20 @@ const NAP: Duration = Duration::from_millis(1);
 /// Microseconds for which tasks may wait between visits, or for visitors that never wait themselves.
 const MOMENT: u64 = 50;
 
-/// How long an answer is polled for, and how many are not after one has taken longer.
+/// How long [`brief_polls`] go on.
 const POLLING: Duration = Duration::from_micros(100);
-const RESTS: usize = 32;
+
+/// After two answers in a row have outlasted them, one is not polled for. That doubles with each
+/// further miss, up to this many. The first of a burst is often late, and says little about the next.
+const MOST_RESTS: usize = 32;
+
+/// The moments at which to look for something that is due very soon, since waking an idle processor
+/// can take longer than a round trip on loopback. Before each, the thread that is awaited may have
+/// this processor.
+pub fn brief_polls() -> impl Iterator<Item = ()> {
+    let start = Instant::now();
+    std::iter::from_fn(move || (start.elapsed() < POLLING).then(thread::yield_now))
+}
 
 /// A single-threaded tokio runtime for programs that are not async.
 pub struct Driver {
@@ -42,6 +53,7 @@ struct Shared {
     /// Threads that wait and cannot run the runtime, because they are inside one.
     dependants: AtomicUsize,
     rests: AtomicUsize,
+    next_rests: AtomicUsize,
     born: Instant,
     /// Microseconds from then until a visitor last left, and last gave the tasks a turn.
     left_at: AtomicU64,
@@ -63,6 +75,7 @@ impl Driver {
             departures: 0.into(),
             dependants: 0.into(),
             rests: 0.into(),
+            next_rests: 0.into(),
             born: Instant::now(),
             left_at: 0.into(),
             attended_at: 0.into(),
@@ -111,20 +124,21 @@ impl Driver {
         outcome
     }
 
-    /// The same for an answer that is due within a round trip. Waking a thread takes much of one
-    /// on loopback, so it polls for a moment first, unless that has lately been in vain.
+    /// The same for an answer that is due within a round trip. It polls for a moment first,
+    /// unless that has lately been in vain.
     pub fn block_on_answer<T>(&self, work: impl Future<Output = T>) -> T {
-        let rests = &self.shared.rests;
+        let Shared { rests, next_rests, .. } = &*self.shared;
         let is_resting = rests.fetch_update(SeqCst, SeqCst, |left| left.checked_sub(1)).is_ok();
         if is_resting || Handle::try_current().is_ok() {
             return self.block_on(work);
         }
+        let due = next_rests.swap(0, SeqCst);
         let poll_for_a_moment = async {
-            let start = Instant::now();
-            while start.elapsed() < POLLING {
+            for () in brief_polls() {
                 tokio::task::yield_now().await;
             }
-            rests.store(RESTS, SeqCst);
+            rests.store(due, SeqCst);
+            next_rests.store((2 * due).clamp(1, MOST_RESTS), SeqCst);
             std::future::pending().await
         };
         self.block_on(async {

@@ -26,7 +26,7 @@ mod transport;
 pub use address::Address;
 pub use connection::{Connection, Traffic};
 pub use coordinator::{Coordinator, Entry, Revision};
-pub use driver::Driver;
+pub use driver::{Driver, brief_polls};
 pub use endpoint::{Endpoint, Greeting, Incoming, Listener};
 pub use error::{Error, Result};
 pub use etcd::Etcd;

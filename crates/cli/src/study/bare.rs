@@ -1,5 +1,6 @@
 //! What loopback TCP costs with nothing on top: two threads and blocking sockets.
 
+use crate::stopwatch::Stopwatch;
 use crate::{Error, Result};
 use std::io::{self, Read, Write};
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
@@ -37,6 +38,54 @@ impl Exchange {
             .and_then(|()| self.stream.read_exact(&mut self.answer))
             .map_err(failed)
     }
+}
+
+/// An exchange whose ends are kept on one processor, or on two. Left to the scheduler it is now the
+/// one and now the other, and they can differ threefold.
+pub struct Placed {
+    exchange: Exchange,
+    pub stopwatch: Stopwatch,
+}
+
+impl Placed {
+    pub fn on_one_processor(request: usize, answer: usize) -> Result<Self> {
+        Self::answered_on(0, request, answer)
+    }
+
+    pub fn on_two_processors(request: usize, answer: usize) -> Result<Self> {
+        Self::answered_on(1, request, answer)
+    }
+
+    fn answered_on(processor: usize, request: usize, answer: usize) -> Result<Self> {
+        // The answering thread inherits its place.
+        let exchange = run_on(processor, || Exchange::new(request, answer))?;
+        Ok(Self { exchange, stopwatch: Stopwatch::default() })
+    }
+
+    pub fn time(&mut self, exchanges: usize) -> Result<()> {
+        run_on(0, || (0..exchanges).try_for_each(|_| self.stopwatch.time(|| self.exchange.once())))
+    }
+}
+
+/// Runs `work` in a thread that is bound to one of the allowed processors, counted round from zero.
+fn run_on<T: Send>(processor: usize, work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    let bound = || bind(processor).map_err(|cause| Error::cannot("bind a thread", cause));
+    std::thread::scope(|scope| scope.spawn(|| bound().and_then(|()| work())).join())
+        .expect("it does not panic")
+}
+
+#[cfg(target_os = "linux")]
+fn bind(processor: usize) -> io::Result<()> {
+    use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
+    let (allowed, mut chosen) = (sched_getaffinity(None)?, CpuSet::new());
+    let mut round = (0..CpuSet::MAX_CPU).filter(|&cpu| allowed.is_set(cpu)).cycle();
+    round.nth(processor).into_iter().for_each(|cpu| chosen.set(cpu));
+    Ok(sched_setaffinity(None, &chosen)?)
+}
+
+#[cfg(not(target_os = "linux"))]
+fn bind(_: usize) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
 }
 
 /// The time to send this many bytes from one buffer to another, both in the cache.

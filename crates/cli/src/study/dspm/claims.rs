@@ -158,11 +158,12 @@ fn resident(results: &Results) -> Option<Finding> {
 
 fn fault(results: &Results) -> Option<Finding> {
     let of = |field| results.of("reads").median(field);
-    let (ratio, ours, bare) = (of("fault_times_bare")?, of("fault_p50_ns")?, of("bare_p50_ns")?);
+    let (ratio, micros) = (of("fault_times_bare")?, |field| of(field).map(|ns| number(ns / 1e3)));
     let why = format!(
-        "Medians of {} µs against {}. The paper's takes 7.9 µs over RDMA.",
-        number(ours / 1e3),
-        number(bare / 1e3)
+        "A median of {} µs, against the faster of {} on one processor and {} on two. The paper's takes 7.9 µs over RDMA.",
+        micros("fault_p50_ns")?,
+        micros("bare_one_processor_p50_ns")?,
+        micros("bare_two_processors_p50_ns")?
     );
     Some(Finding { measured: format!("{ratio:.2}×"), verdict: Verdict::of_goal(ratio < 3.0), why })
 }

@@ -3,7 +3,8 @@
 use super::bench::Share;
 use super::commits;
 use crate::stopwatch::Stopwatch;
-use crate::study::{bare, mirror};
+use crate::study::bare::Placed;
+use crate::study::mirror;
 use crate::{Error, Result, dspm};
 use nvstore_dspm::apps::{Graph, PageRank};
 use nvstore_dspm::{Memory, Node, Shape, Status};
@@ -102,11 +103,11 @@ fn reads(node: &Node, bytes: usize) -> Result<Share> {
     node.barrier("reads", 0, PATIENCE)?;
     let mut share = Share::default();
     if node.index() == 0 {
-        let (mut exchange, mut faults, mut bare) = (
-            bare::Exchange::new(FRAMING, FRAMING + page)?,
-            Stopwatch::default(),
-            Stopwatch::default(),
-        );
+        let mut faults = Stopwatch::default();
+        let mut bare = [
+            Placed::on_one_processor(FRAMING, FRAMING + page)?,
+            Placed::on_two_processors(FRAMING, FRAMING + page)?,
+        ];
         for turn in theirs.chunks(TURN) {
             let touch = |memory: &Memory| {
                 let span = memory.slice::<u8>(turn[0], turn[turn.len() - 1] + page - turn[0])?;
@@ -117,8 +118,9 @@ fn reads(node: &Node, bytes: usize) -> Result<Share> {
             data.read(touch)?
                 .then_some(())
                 .ok_or_else(|| Error::failed("a fetched page is wrong"))?;
-            (0..TURN).try_for_each(|_| bare.time(|| exchange.once()))?;
+            bare.iter_mut().try_for_each(|placed| placed.time(TURN))?;
         }
+        let [on_one, on_two] = bare.map(|placed| placed.stopwatch.median_ns());
 
         let (plain, mut shared, mut private) = (
             vec![u64::from_ne_bytes([1; 8]); chunk / 8],
@@ -139,8 +141,10 @@ fn reads(node: &Node, bytes: usize) -> Result<Share> {
         })?;
         share.own = fields(json!({
             "fault_p50_ns": faults.median_ns(),
-            "bare_p50_ns": bare.median_ns(),
-            "fault_times_bare": faults.median_ns() / bare.median_ns(),
+            "bare_p50_ns": on_one.min(on_two),
+            "bare_one_processor_p50_ns": on_one,
+            "bare_two_processors_p50_ns": on_two,
+            "fault_times_bare": faults.median_ns() / on_one.min(on_two),
             "resident_times_plain": shared.median_ns() / private.median_ns(),
             "resident_gb_per_sec": chunk as f64 / shared.median_ns(),
             "local_commit_messages": node.status().messages - before,

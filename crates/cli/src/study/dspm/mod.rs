@@ -29,7 +29,8 @@ const METHOD: [&str; 3] = [
      client threads. PageRank does 10 iterations on a synthetic graph with ten edges for each vertex.",
     "On the simulated network every node commits at once, and a message takes one step. A remote fault \
      is a load from a page that only another process has, in batches that alternate with a bare \
-     exchange of one page on blocking sockets.",
+     exchange of one page on blocking sockets. That is timed with its ends bound to one processor and \
+     to two, and the faster counts. The nodes are not bound.",
 ];
 
 const LABELS: [(&str, &str); 8] = [
