@@ -45,6 +45,10 @@ pub struct Settings {
     /// Adds a cell of ten million records
     #[arg(long)]
     huge: bool,
+    /// Touches free memory before each store's turn. A virtual machine's host may take idle memory
+    /// back, and then a load times mostly the host
+    #[arg(long)]
+    pub warm_memory: bool,
     /// Every store's cache. LMDB has none, and `inp` holds all its data
     #[arg(long, value_name = "SIZE", default_value = "1GiB",
           value_parser = |text: &str| text.parse().map(|size: ByteSize| size.0))]

@@ -1,6 +1,7 @@
 //! What Linux knows about this process, its files and the machine.
 
 use anyhow::{Context, Result};
+use memmap2::MmapMut;
 use rustix::fs::{Advice, fadvise, major, minor};
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -67,6 +68,16 @@ pub fn private_memory() -> Result<u64> {
     };
     let kib = field("/proc/self/status", "RssAnon").context("/proc/self/status has no RssAnon")?;
     Ok(kib.trim_end_matches(" kB").parse::<u64>()? * 1024)
+}
+
+/// Fills this many bytes of memory, in huge pages where it can, and frees them.
+pub fn touch_free_memory(bytes: usize) -> Result<()> {
+    let mut memory = MmapMut::map_anon(bytes)?;
+    // A kernel without huge pages refuses, and small ones then do.
+    _ = memory.advise(memmap2::Advice::HugePage);
+    memory.iter_mut().step_by(rustix::param::page_size()).for_each(|byte| *byte = 1);
+    std::hint::black_box(&memory);
+    Ok(())
 }
 
 /// What a reader needs to compare one run with another.

@@ -25,6 +25,10 @@ use std::time::{Duration, Instant};
 /// Bytes in a transaction of a load that is not timed.
 const BULK_BYTES: u32 = 4 << 20;
 
+/// More memory than any store takes for its payload.
+const WARMED_PER_BYTE: usize = 3;
+const LEAST_WARMED: usize = 64 << 20;
+
 /// What a turn tells the process that started it, one to a line.
 #[derive(Serialize, Deserialize)]
 pub enum Message {
@@ -50,6 +54,7 @@ pub struct Turn<'a> {
     ops: usize,
     limit: Duration,
     seed: u64,
+    warms_memory: bool,
     memory_before: u64,
 }
 
@@ -67,6 +72,7 @@ impl<'a> Turn<'a> {
             ops: with.ops.map_or(ops, Into::into),
             limit: with.seconds.map_or(Ok(limit), Duration::try_from_secs_f64)?,
             seed: with.seed,
+            warms_memory: with.warm_memory,
             memory_before: system::private_memory()?,
         })
     }
@@ -84,6 +90,10 @@ impl<'a> Turn<'a> {
     }
 
     fn take_steps(&mut self) -> Result<()> {
+        if self.warms_memory {
+            let payload = self.model.records.len() * self.setup.record_bytes;
+            system::touch_free_memory(WARMED_PER_BYTE * payload + LEAST_WARMED)?;
+        }
         self.open()?;
         if !matches!(self.cell.steps[0].1, Step::Import) {
             // Some stores finish setting up at their first write, which would swamp a short load.
