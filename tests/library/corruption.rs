@@ -130,3 +130,26 @@ fn damage_to_an_open_store_gets_no_fresh_checksum() {
     assert!(matches!(db.put("c", ""), Err(Error::Corrupt(_))));
     assert!(matches!(db.get("x"), Err(Error::Corrupt(_))));
 }
+
+#[test]
+fn a_damaged_value_in_a_packed_leaf_blocks_no_write_to_its_neighbours() {
+    for engine in [EngineKind::NvmInp, EngineKind::NvmCow, EngineKind::NvmLog] {
+        let (directory, mut keys) =
+            (in_memory(), Vec::from_iter((0..2000).map(|at| noise(at, 16))));
+        keys.sort_unstable();
+        let db = Options::new().engine(engine).open(&directory).unwrap();
+        (0..).zip(&keys).try_for_each(|(at, key)| db.put(key, noise(5000 + at, 100))).unwrap();
+        db.close().unwrap();
+        let path = directory.path().join("g0.p0.pool");
+        let (mut bytes, value) = (std::fs::read(&path).unwrap(), noise(5500, 100));
+        let at = bytes.windows(100).rposition(|bytes| bytes == value).unwrap();
+        bytes[at] ^= 1;
+        std::fs::write(path, bytes).unwrap();
+
+        let db = Db::open(&directory).unwrap();
+        for key in keys[440..500].iter().chain(&keys[501..560]) {
+            db.put(key, noise(1, 1000)).and_then(|()| db.delete(key)).unwrap();
+        }
+        assert!(matches!(db.get(&keys[500]), Err(Error::Corrupt(_))), "{engine}");
+    }
+}

@@ -2,10 +2,8 @@
 
 use nvstore_emulator::sim::{Image, Sim};
 use nvstore_emulator::{Access, Medium};
-use nvstore_engine_core::{
-    Config, Cursor, Direction, Error, Record, Result, Tree, Updates, checksum,
-};
-use nvstore_nvm_alloc::{Pool, Ptr, Purpose};
+use nvstore_engine_core::{Config, Cursor, Direction, Record, Result, Tree, Updates, checksum};
+use nvstore_nvm_alloc::{Pool, Ptr};
 use std::collections::BTreeMap;
 use std::ops::Bound;
 
@@ -94,19 +92,19 @@ fn packed_leaves_are_read_changed_and_merged_like_any_other() -> Result<()> {
 }
 
 #[test]
-fn a_pool_with_no_room_at_all_deletes_from_packed_leaves() -> Result<()> {
-    let key = FAMILIES[1];
-    let mut subject = Subject::ascending(Updates::InPlace, key)?;
-    subject.pool.set_max_size(0);
-    let mut fillers = Vec::new();
-    let refusal = loop {
-        match subject.pool.allocate(Purpose::Other, 500) {
-            Ok((filler, _)) => fillers.push(filler),
-            Err(error) => break error,
+fn deletes_merge_packed_leaves_and_allocate_nothing() -> Result<()> {
+    for key in FAMILIES {
+        let mut subject = Subject::ascending(Updates::InPlace, key)?;
+        let before = subject.pool.usage().index;
+        for number in (0..2000).filter(|number| number % 50 > 1) {
+            let Subject { pool, tree, root, model } = &mut subject;
+            model.remove(&key(number));
+            tree.set(pool, root, &key(number), None)?.into_iter().for_each(|old| pool.free(old));
+            assert_eq!(pool.new_offsets().count(), 0);
+            pool.sync()?;
         }
-    };
-    assert!(matches!(refusal, Error::Full));
-    (0..1900).try_for_each(|number| subject.set(&key(number), None))?;
-    fillers.into_iter().for_each(|filler| subject.pool.free(filler));
-    subject.agrees(key)
+        assert!(subject.pool.usage().index < before / 3);
+        subject.agrees(key)?;
+    }
+    Ok(())
 }

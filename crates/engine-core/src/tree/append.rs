@@ -17,7 +17,7 @@ impl Tree {
         let Some(leaf) = self.end.take() else { return Ok(None) };
         pool.verify(leaf)?;
         let node = Node::read(pool, leaf, Trust::Deferred)?;
-        let (count, head) = (node.count(), record.key.strip_prefix(node.prefix).map(Head::of));
+        let (count, head) = (node.count(), node.head_of(record.key));
         let fits =
             |&head: &Head| (1..node.capacity).contains(&count) && node.head(count - 1) < head;
         let Some(head) = head.filter(fits) else { return Ok(None) };

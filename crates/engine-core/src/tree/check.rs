@@ -1,7 +1,6 @@
 //! Verifies a whole tree.
 
 use super::Tree;
-use super::head::Head;
 use super::node::{Node, Trust};
 use crate::{Error, Record, Result};
 use nvstore_nvm_alloc::{Pool, Ptr};
@@ -36,9 +35,7 @@ impl<'a> Walk<'a> {
             }
             let entry = node.entry(position);
             let key = Record::read(self.pool, entry.record)?.key;
-            let head =
-                key.strip_prefix(node.prefix).map(|rest| Head::of(rest).blurred(node.blur()));
-            if head != Some(entry.head) {
+            if node.head_of(key) != Some(entry.head) {
                 return Err(Error::corrupt("a tree node disagrees with a key that it points to"));
             }
             if self.previous.replace((key, node.is_leaf())) >= Some((key, node.is_leaf())) {

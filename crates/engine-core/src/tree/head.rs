@@ -76,6 +76,11 @@ impl Head {
         Self::of(&suffix[..kept + self.len().min(BYTES + 1)])
     }
 
+    /// The same for a blurred head, whose length is lost. The result has to be blurred again.
+    pub fn blurred_after_dropping(self, dropped: &[u8]) -> Self {
+        Self::from_bits(self.to_bits() | (BYTES + 1) as u64).after_dropping(dropped)
+    }
+
     /// How many leading bytes two heads share.
     pub fn shared_bytes(self, other: Self) -> usize {
         (self.0.get() ^ other.0.get()).leading_zeros() as usize / 8

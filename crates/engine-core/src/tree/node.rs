@@ -12,8 +12,8 @@ use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 /// About the square root of the entries in a node.
 const STRIDE: usize = 8;
 
-/// The form of a packed leaf. That of any other node is zero.
-pub const PACKED: u8 = 1;
+/// Set in the form of a packed leaf.
+const PACKED: u8 = 0x80;
 
 /// The start of every node.
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
@@ -23,7 +23,23 @@ pub struct Kind {
     pub level: u8,
     pub count: u8,
     pub prefix_len: u8,
-    pub form: u8,
+    /// The blur, and whether it is packed.
+    form: u8,
+}
+
+impl Kind {
+    pub fn new(level: u8, prefix: &[u8], blur: u8) -> Self {
+        Self { level, count: 0, prefix_len: prefix.len() as u8, form: blur }
+    }
+
+    pub fn packed(self, count: usize) -> Self {
+        Self { count: count as u8, form: self.form | PACKED, ..self }
+    }
+
+    #[inline]
+    pub fn is_packed(self) -> bool {
+        self.form & PACKED != 0
+    }
 }
 
 /// A leaf stores only the first two fields.
@@ -69,6 +85,8 @@ impl Found {
 pub struct Node<'a> {
     pub level: u8,
     pub prefix: &'a [u8],
+    /// How many low bits its heads have lost: none, or 8 and more in a leaf that has been packed.
+    pub blur: u8,
     /// These two are those of the tree's ordinary nodes, even in a packed leaf.
     pub capacity: usize,
     pub payload_len: usize,
@@ -90,16 +108,16 @@ impl<'a> Node<'a> {
             Trust::Unverified => pool.read_unverified(ptr)?,
             Trust::Deferred => pool.read_fetched(ptr, false)?,
         };
-        let (&Kind { level, count, form, .. }, _) = parse::<Kind>(payload)?;
-        let (prefix, payload_len, entries) = if form == PACKED {
+        let (&kind @ Kind { level, count, form, .. }, _) = parse::<Kind>(payload)?;
+        let (prefix, payload_len, entries) = if kind.is_packed() {
             let leaf = Packed::parse(payload)?;
             (leaf.prefix(), leaf.unpacked_len(), Entries::Packed(leaf))
         } else {
             let slots = Slots::parse(payload)?;
             (slots.prefix, payload.len(), Entries::Slots(slots))
         };
-        let capacity = capacity(level, payload_len);
-        Ok(Self { level, prefix, capacity, payload_len, count: count.into(), entries })
+        let (capacity, blur) = (capacity(level, payload_len), form & !PACKED);
+        Ok(Self { level, prefix, blur, capacity, payload_len, count: count.into(), entries })
     }
 
     #[inline(always)]
@@ -141,13 +159,10 @@ impl<'a> Node<'a> {
         matches!(self.entries, Entries::Packed(_))
     }
 
-    /// How many low bits the node's heads have lost.
-    #[inline]
-    pub fn blur(&self) -> u8 {
-        match self.entries {
-            Entries::Slots(_) => 0,
-            Entries::Packed(leaf) => leaf.blur(),
-        }
+    /// The head that a key would have here, if it starts with the prefix.
+    #[inline(always)]
+    pub fn head_of(&self, key: &[u8]) -> Option<Head> {
+        key.strip_prefix(self.prefix).map(|suffix| Head::of(suffix).blurred(self.blur))
     }
 
     #[inline]
@@ -200,11 +215,10 @@ impl<'a> Node<'a> {
     /// to read that record anyway.
     #[inline(always)]
     pub fn search(&self, pool: &Pool, key: &[u8], trust: Trust) -> Result<Found> {
-        let Some(suffix) = key.strip_prefix(self.prefix) else {
+        let Some(head) = self.head_of(key) else {
             let position = if key < self.prefix { 0 } else { self.count() };
             return Ok(Found { position, is_match: false, read_records: false });
         };
-        let head = Head::of(suffix).blurred(self.blur());
         let position = match self.entries {
             Entries::Packed(leaf) => self.rank(head, leaf.heads()),
             Entries::Slots(slots) if self.is_leaf() => self.rank(head, slots.heads::<LEAF_ENTRY>()),
@@ -212,7 +226,7 @@ impl<'a> Node<'a> {
         };
         let is_tied = |&position: &usize| self.head(position) == head;
         let is_match = position < self.count && is_tied(&position);
-        if !is_match || (head.is_whole() && self.blur() == 0) {
+        if !is_match || (head.is_whole() && self.blur == 0) {
             return Ok(Found { position, is_match, read_records: false });
         }
         let ties = 1 + (position + 1..self.count).take_while(is_tied).count();

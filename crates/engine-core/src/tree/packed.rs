@@ -5,12 +5,13 @@
 //! in its column, in as few bytes as the column needs. Rows are in key order, with no room between:
 //! one can be removed, but any other change first turns the leaf back into an ordinary one.
 //!
-//! Heads that are far apart lose the low bytes that it does not take to tell them apart.
+//! Heads that are far apart lose the low bytes that it does not take to tell them apart. They stay
+//! so *blurred* until the leaf splits, so that no change has to read the records of other keys.
 
 use super::head::Head;
-use super::node::{Entry, Kind, PACKED};
+use super::node::{Entry, Kind};
 use crate::{Error, Result};
-use nvstore_nvm_alloc::{Pool, Ptr, Purpose, parse, parse_mut};
+use nvstore_nvm_alloc::{Ptr, parse, parse_mut};
 use zerocopy::little_endian::{U16, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
@@ -29,12 +30,10 @@ struct Header {
     kind: Kind,
     /// The payload of an ordinary node of this tree.
     unpacked_len: U16,
-    /// How many low bits of each head are lost.
-    blur: u8,
     columns: [Column; 3],
 }
 
-const _: () = assert!(size_of::<Header>() == 37);
+const _: () = assert!(size_of::<Header>() == 36);
 
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
 #[repr(C)]
@@ -99,31 +98,28 @@ impl<'a> Packed<'a> {
         }
     }
 
-    /// Stores a leaf with these entries.
-    pub fn store(
-        pool: &mut Pool,
-        prefix: &[u8],
-        entries: &[Entry],
-        unpacked_len: usize,
-    ) -> Result<Ptr> {
-        let blur = harmless_blur(entries);
+    /// The payload of a leaf with these entries, whose heads have lost `blur` bits already.
+    pub fn encode(prefix: &[u8], blur: u8, entries: &[Entry], unpacked_len: usize) -> Vec<u8> {
+        let blur = harmless_blur(entries).max(blur);
         let numbers = |entry: &Entry| {
             [entry.head.blurred(blur).to_bits(), entry.record.offset(), entry.record.shape()]
         };
         let columns =
             [0, 1, 2].map(|at| Column::of(entries.iter().map(move |one| numbers(one)[at])));
-        let (count, prefix_len) = (entries.len() as u8, prefix.len() as u8);
-        let kind = Kind { level: 0, count, prefix_len, form: PACKED };
-        let header = Header { kind, unpacked_len: U16::new(unpacked_len as u16), blur, columns };
-        let (mut rows, mut end) = (vec![0; entries.len() * header.row_width() + WORD], 0);
+        let kind = Kind::new(0, prefix, blur).packed(entries.len());
+        let header = Header { kind, unpacked_len: U16::new(unpacked_len as u16), columns };
+        let (mut payload, mut end) = (vec![0; header.end() + WORD], header.first_row());
+        payload[..size_of::<Header>()].copy_from_slice(header.as_bytes());
+        payload[size_of::<Header>()..end].copy_from_slice(prefix);
         for entry in entries {
             for (column, number) in columns.into_iter().zip(numbers(entry)) {
                 let distance = (number - column.least.get()) >> column.shift;
-                rows[end..][..WORD].copy_from_slice(&distance.to_le_bytes());
+                payload[end..][..WORD].copy_from_slice(&distance.to_le_bytes());
                 end += usize::from(column.width);
             }
         }
-        pool.store(Purpose::Index, [header.as_bytes(), prefix, &rows[..end]])
+        payload.truncate(end);
+        payload
     }
 
     /// Removes an entry from a verified leaf, which keeps its size.
@@ -143,11 +139,6 @@ impl<'a> Packed<'a> {
     #[inline]
     pub fn unpacked_len(self) -> usize {
         self.header.unpacked_len.into()
-    }
-
-    #[inline]
-    pub fn blur(self) -> u8 {
-        self.header.blur
     }
 
     /// The head at each position, blurred.

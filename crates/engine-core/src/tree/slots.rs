@@ -110,17 +110,17 @@ impl<'a> NodeMut<'a> {
         // No early exit, so that this compiles to a few vector instructions.
         let has_stray =
             |slots: &[u8]| slots.iter().fold(false, |any, &slot| any | (slot >= header.kind.count));
-        if header.kind.form != 0 || order.get(..header.kind.count.into()).is_none_or(has_stray) {
+        if header.kind.is_packed() || order.get(..header.kind.count.into()).is_none_or(has_stray) {
             return Err(malformed());
         }
         Ok(Self { header, order, entries, width })
     }
 
     /// Makes `payload` a node with no entries.
-    pub fn empty(payload: &'a mut [u8], level: u8, prefix: &[u8]) -> Result<Self> {
+    pub fn empty(payload: &'a mut [u8], level: u8, prefix: &[u8], blur: u8) -> Result<Self> {
         let (header, _) = parse_mut::<Header>(payload)?;
         header.zero();
-        (header.kind.level, header.kind.prefix_len) = (level, prefix.len() as u8);
+        header.kind = Kind::new(level, prefix, blur);
         header.prefix[..prefix.len()].copy_from_slice(prefix);
         Self::new(payload)
     }
@@ -179,7 +179,7 @@ mod tests {
     #[test]
     fn a_node_whose_order_names_an_unused_slot_is_not_changed() {
         let mut payload = [0; 244];
-        NodeMut::empty(&mut payload, 0, b"").unwrap().insert(0, Entry::new_zeroed());
+        NodeMut::empty(&mut payload, 0, b"", 0).unwrap().insert(0, Entry::new_zeroed());
         assert!(NodeMut::new(&mut payload).is_ok());
         payload[size_of::<Header>()] = 1;
         assert!(matches!(NodeMut::new(&mut payload), Err(Error::Corrupt(_))));

@@ -1,7 +1,7 @@
 //! Inserting, replacing and removing, with the splits that follow.
 
 use super::draft::Draft;
-use super::head::{Head, shared_len};
+use super::head::shared_len;
 use super::node::{Entry, Node, Trust};
 use super::packed::{self, Packed};
 use super::slots::NodeMut;
@@ -142,13 +142,13 @@ impl Update<'_> {
         let Addition { position, key, record, child, is_last } = addition;
         let node = Node::read(self.pool, ptr, Trust::Deferred)?;
         let (count, capacity, payload_len) = (node.count(), node.capacity, node.payload_len);
-        if let Some(suffix) = key.strip_prefix(node.prefix).filter(|_| count < capacity) {
-            let entry = Entry { head: Head::of(suffix), record, child };
+        if let Some(head) = node.head_of(key).filter(|_| count < capacity) {
+            let entry = Entry { head, record, child };
             let is_at_end = is_last && position == count && node.is_leaf();
             self.tree.end = (is_at_end && self.tree.updates == Updates::InPlace).then_some(ptr);
             return self.change(ptr, |node| node.insert(position, entry)).map(Outcome::Kept);
         }
-        let mut left = Draft::of(self.pool, &node)?;
+        let mut left = Draft::of(&node);
         left.insert(position, key, record, child);
         if count < capacity {
             return self.rewrite(ptr, &left).map(Outcome::Kept);
@@ -165,7 +165,9 @@ impl Update<'_> {
         let (left, right) = match packs {
             true => {
                 self.tree.packs += 1;
-                (left.pack(self.pool, payload_len)?, self.rewrite(ptr, &right)?)
+                let packed =
+                    self.pool.store(Purpose::Index, [&left.packed(payload_len), &[], &[]])?;
+                (packed, self.rewrite(ptr, &right)?)
             }
             false => (self.rewrite(ptr, &left)?, self.store_new(&right, payload_len)?),
         };
@@ -211,11 +213,7 @@ impl Update<'_> {
     #[cold]
     pub(super) fn unpack(&mut self, ptr: Ptr) -> Result<Ptr> {
         let leaf = Node::read(self.pool, ptr, Trust::Deferred)?;
-        self.replace(ptr, &Draft::of(self.pool, &leaf)?, leaf.payload_len)
-    }
-
-    pub(super) fn replace(&mut self, old: Ptr, draft: &Draft, payload_len: usize) -> Result<Ptr> {
-        self.store_new(draft, payload_len).inspect(|_| self.retire(old))
+        self.store_new(&Draft::of(&leaf), leaf.payload_len).inspect(|_| self.retire(ptr))
     }
 
     #[inline]
@@ -237,7 +235,7 @@ impl Update<'_> {
 
     /// The node itself, or a copy if an older tree may still use it.
     #[inline]
-    fn writable(&mut self, ptr: Ptr) -> Result<(Ptr, &mut [u8])> {
+    pub(super) fn writable(&mut self, ptr: Ptr) -> Result<(Ptr, &mut [u8])> {
         if self.tree.updates == Updates::InPlace || self.pool.is_new(ptr) {
             return Ok((ptr, self.pool.edit(ptr)?));
         }

@@ -112,7 +112,7 @@ impl Tables {
     }
 
     /// Points a key of one tree to `new`, or removes it. The caller owns what it pointed to.
-    /// Only adding a key takes space.
+    /// Removing a key takes no space.
     #[inline]
     pub fn repoint(&mut self, level: Level, key: &[u8], new: Option<Ptr>) -> Result<Option<Ptr>> {
         let Self { pool, tree, roots } = self;
