@@ -113,7 +113,7 @@ async fn poll_through_bursts(shared: Arc<Shared>) {
     loop {
         shared.fetched.notified().await;
         let mut polls = brief_polls();
-        while polls.next().is_some() {
+        while polls.as_mut().and_then(Iterator::next).is_some() {
             tokio::task::yield_now().await;
             if shared.fetched.notified().now_or_never().is_some() {
                 polls = brief_polls();

@@ -50,7 +50,8 @@ impl Pager {
         while let Some(first) = self.faults.next() {
             self.resolve(first);
             // Faults come in bursts.
-            while let Some(fault) = brief_polls().find_map(|()| self.faults.waiting()) {
+            let next = || brief_polls()?.find_map(|()| self.faults.waiting());
+            while let Some(fault) = next() {
                 self.driver.carry_on();
                 self.resolve(fault);
             }

@@ -4,7 +4,7 @@
 //! trip itself. So a thread that blocks on a future runs all of the runtime's tasks meanwhile, and
 //! a background thread runs them only when no such *visitor* has come for a moment.
 
-use crate::{Error, Result, lock};
+use crate::{Error, Result, brief_polls, lock};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle, Thread};
@@ -18,20 +18,9 @@ const NAP: Duration = Duration::from_millis(1);
 /// Microseconds for which tasks may wait between visits, or for visitors that never wait themselves.
 const MOMENT: u64 = 50;
 
-/// How long [`brief_polls`] go on.
-const POLLING: Duration = Duration::from_micros(100);
-
-/// After two answers in a row have outlasted them, one is not polled for. That doubles with each
+/// After two answers in a row have outlasted their polls, one is not polled for. That doubles with each
 /// further miss, up to this many. The first of a burst is often late, and says little about the next.
 const MOST_RESTS: usize = 32;
-
-/// The moments at which to look for something that is due very soon, since waking an idle processor
-/// can take longer than a round trip on loopback. Before each, the thread that is awaited may have
-/// this processor.
-pub fn brief_polls() -> impl Iterator<Item = ()> {
-    let start = Instant::now();
-    std::iter::from_fn(move || (start.elapsed() < POLLING).then(thread::yield_now))
-}
 
 /// A single-threaded tokio runtime for programs that are not async.
 pub struct Driver {
@@ -129,12 +118,11 @@ impl Driver {
     pub fn block_on_answer<T>(&self, work: impl Future<Output = T>) -> T {
         let Shared { rests, next_rests, .. } = &*self.shared;
         let is_resting = rests.fetch_update(SeqCst, SeqCst, |left| left.checked_sub(1)).is_ok();
-        if is_resting || Handle::try_current().is_ok() {
-            return self.block_on(work);
-        }
+        let may_poll = !is_resting && Handle::try_current().is_err();
+        let Some(polls) = may_poll.then(brief_polls).flatten() else { return self.block_on(work) };
         let due = next_rests.swap(0, SeqCst);
         let poll_for_a_moment = async {
-            for () in brief_polls() {
+            for () in polls {
                 tokio::task::yield_now().await;
             }
             rests.store(due, SeqCst);
