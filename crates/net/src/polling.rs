@@ -12,13 +12,19 @@ const POLLING: Duration = Duration::from_micros(100);
 /// Longer than any answer that is worth polling for, and shorter than a time slice.
 const STALL: Duration = Duration::from_micros(500);
 
-/// The fewest and most waits that are not polled after a stall.
-const RESTS: (u32, u32) = (16, 1024);
+/// The rests that each stall earns.
+const EARNED_BY_STALL: u32 = 32;
+
+/// Fewer are forgiven: several stalls in a row may be only another thread's short job, such as
+/// growing a pool.
+const FEWEST_RESTS: u32 = 512;
+const MOST_RESTS: u32 = 1024;
 
 #[derive(Clone, Copy, Default)]
 struct Caution {
+    /// Waits that will not be polled.
     rests: u32,
-    /// Those of the last stall. It fades, so that only stalls that come often add up.
+    /// The rests that stalls have earned. It fades, so that only stalls that come often add up.
     earned: u32,
 }
 
@@ -26,15 +32,15 @@ impl Caution {
     fn allows_polling(&mut self) -> bool {
         let allows = self.rests == 0;
         match allows {
-            true => self.earned -= self.earned.div_ceil(64),
+            true => self.earned -= self.earned.div_ceil(128),
             false => self.rests -= 1,
         }
         allows
     }
 
     fn note_stall(&mut self) {
-        self.earned = (4 * self.earned).clamp(RESTS.0, RESTS.1);
-        self.rests = self.earned;
+        self.earned = (self.earned + EARNED_BY_STALL).min(MOST_RESTS);
+        self.rests = if self.earned < FEWEST_RESTS { 0 } else { self.earned };
     }
 
     fn of_this_thread<T>(work: impl FnOnce(&mut Self) -> T) -> T {
@@ -46,10 +52,11 @@ impl Caution {
     }
 }
 
-/// The moments at which to look, for 100 µs, each after a yield. `None` on a busy processor.
+/// The moments at which to look, for 100 µs from the first, each after a yield. `None` on a busy processor.
 pub fn brief_polls() -> Option<impl Iterator<Item = ()>> {
-    let start = Instant::now();
+    let mut first = None;
     let poll = move || {
+        let start = first.get_or_insert_with(Instant::now);
         let before = Some(start.elapsed()).filter(|&before| before < POLLING)?;
         std::thread::yield_now();
         if start.elapsed() > before + STALL {
@@ -78,7 +85,7 @@ mod tests {
 
     #[test]
     fn frequent_stalls_end_polling_and_rare_ones_do_not() {
-        assert!(polled(1) < 110 && polled(5) < 600);
-        assert!(polled(500) > 95_000);
+        assert!(polled(1) < 150 && polled(5) < 1000);
+        assert!(polled(50) == 100_000);
     }
 }
