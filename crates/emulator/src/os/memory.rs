@@ -268,6 +268,9 @@ unsafe impl Memory for Anonymous {
     }
 
     fn expect_len(&mut self, len: usize) {
+        if len <= self.len {
+            return;
+        }
         let (mapping, added) = (self.mapping.clone(), self.len.next_multiple_of(HUGE_PAGE)..len);
         // Nobody has to wait for this: a page that comes too late is made by its fault.
         Ahead::default().start(len as u64, move || {
