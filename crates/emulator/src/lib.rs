@@ -23,6 +23,7 @@ mod sink;
 mod storage;
 mod view;
 mod words;
+mod xxh3;
 
 pub use backend::RawFile;
 pub use error::{Error, Result};
@@ -40,6 +41,7 @@ pub use sampling::{Stack, sample_stacks};
 pub use sink::{Change, Sink};
 pub use storage::{Access, Storage};
 pub use words::Words;
+pub use xxh3::xxh3;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

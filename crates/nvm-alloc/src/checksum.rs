@@ -1,6 +1,6 @@
 //! The one checksum of every stored byte.
 
-use twox_hash::XxHash3_64;
+use nvstore_emulator::xxh3;
 
 /// XXH3 of `bytes`, tied to `place`: the same bytes found anywhere else do not match.
 ///
@@ -12,7 +12,7 @@ pub fn checksum(bytes: &[u8], place: u64) -> u64 {
     if cfg!(nvstore_fuzz) {
         return scramble(place ^ 1);
     }
-    XxHash3_64::oneshot(bytes) ^ scramble(place)
+    xxh3(bytes) ^ scramble(place)
 }
 
 /// A bijection that spreads every input bit over the output.
