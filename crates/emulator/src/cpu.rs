@@ -61,19 +61,19 @@ mod arch {
     #[inline]
     pub unsafe fn stream(to: *mut u8, bytes: &[u8]) {
         const PAIR: usize = 2 * STREAM_UNIT;
-        if !(to as usize | bytes.len()).is_multiple_of(PAIR) {
-            for (index, &unit) in bytes.as_chunks::<STREAM_UNIT>().0.iter().enumerate() {
-                let data = i64::from_ne_bytes(unit);
+        let (head, rest) = bytes.split_at((to as usize % PAIR).min(bytes.len()));
+        let (pairs, tail) = rest.as_chunks::<PAIR>();
+        for (start, end) in [(0, head), (bytes.len() - tail.len(), tail)] {
+            if let Some(&unit) = end.first_chunk() {
                 // SAFETY: the caller's promise.
-                unsafe { x86::_mm_stream_si64(to.add(index * STREAM_UNIT).cast(), data) }
+                unsafe { x86::_mm_stream_si64(to.add(start).cast(), i64::from_ne_bytes(unit)) }
             }
-            return;
         }
-        for (index, pair) in bytes.as_chunks::<PAIR>().0.iter().enumerate() {
+        for (index, pair) in pairs.iter().enumerate() {
             // SAFETY: the caller's promise covers the store, and the load may be unaligned.
             unsafe {
                 let data = x86::_mm_loadu_si128(pair.as_ptr().cast());
-                x86::_mm_stream_si128(to.add(index * PAIR).cast(), data);
+                x86::_mm_stream_si128(to.add(head.len() + index * PAIR).cast(), data);
             }
         }
     }

@@ -24,6 +24,8 @@ const DOUBLINGS: u32 = 6;
 /// much as zeroing it will. A process that reads a few keys never makes it.
 const BUCKETS_PER_COLD_USE: u64 = 8;
 
+const BUCKETS_AHEAD: usize = 16;
+
 #[derive(Debug, Clone, Copy)]
 pub struct KeyHash(u64);
 
@@ -88,19 +90,23 @@ impl HashPath {
     pub fn set(&self, hash: KeyHash, record: Option<Ptr>) {
         let Some(buckets) = self.warm() else { return };
         let (first, tag) = buckets.place(hash);
-        let mut vacant = None;
-        for (index, slot) in (first..).zip(buckets.words.load::<SLOTS>(first)) {
-            // Racing readers may each have added the key.
-            if is_tagged(slot, tag) {
-                buckets.words.store(index, 0);
-            }
-            if is_tagged(slot, tag) || slot == 0 {
-                vacant = Some(index);
-            }
+        let (slots, mut place) = (buckets.words.load::<SLOTS>(first), hash.0 as usize % SLOTS);
+        if slots.iter().any(|&slot| is_tagged(slot, tag)) {
+            place = buckets.clear(first, tag);
+        } else {
+            (0..SLOTS).for_each(|at| place = if slots[at] == 0 { at } else { place });
         }
         if let Some(record) = record {
-            let index = vacant.unwrap_or(first + hash.0 as usize % SLOTS);
-            buckets.words.store(index, tag | record.to_bits());
+            buckets.words.store(first + place, tag | record.to_bits());
+        }
+    }
+
+    /// Notes new records, each of whose buckets is fetched while those before it are written.
+    #[inline]
+    pub fn set_all(&self, records: &[(KeyHash, Ptr)]) {
+        for (index, &(hash, record)) in records.iter().enumerate() {
+            records.get(index + BUCKETS_AHEAD).inspect(|&&(later, _)| self.prefetch(later));
+            self.set(hash, Some(record));
         }
     }
 
@@ -109,7 +115,7 @@ impl HashPath {
     pub fn fit(&mut self, records: u64) {
         if records > RECORDS_PER_BUCKET << self.index_bits && self.index_bits < self.max_index_bits
         {
-            self.double();
+            self.grow(index_bits_for(records).min(self.max_index_bits));
         }
     }
 
@@ -132,23 +138,23 @@ impl HashPath {
     }
 
     #[cold]
-    fn double(&mut self) {
-        self.index_bits += 1;
+    fn grow(&mut self, index_bits: u32) {
+        self.index_bits = index_bits;
         let Some(Some(old)) = self.buckets.take() else { return };
-        let taken = old.index_bits - old.tag_depth;
-        if taken == DOUBLINGS {
-            self.buckets = OnceLock::from(self.empty(self.index_bits));
+        if index_bits - old.tag_depth > DOUBLINGS {
+            self.buckets = OnceLock::from(self.empty(index_bits));
             return;
         }
         let Some(new) = self.empty(old.tag_depth) else { return };
+        let (taken, more) = (old.index_bits - old.tag_depth, index_bits - old.index_bits);
         for bucket in 0..1 << old.index_bits {
-            let mut next = [2 * bucket * SLOTS, (2 * bucket + 1) * SLOTS];
+            let mut used = [0u8; 1 << DOUBLINGS];
             for slot in
                 old.words.load::<SLOTS>(bucket * SLOTS).into_iter().filter(|&slot| slot != 0)
             {
-                let half = &mut next[(slot << taken >> (u64::BITS - 1)) as usize];
-                new.words.store(*half, slot);
-                *half += 1;
+                let part = (slot << taken >> (u64::BITS - more)) as usize;
+                new.words.store((bucket << more | part) * SLOTS + usize::from(used[part]), slot);
+                used[part] += 1;
             }
         }
         self.buckets = OnceLock::from(Some(new));
@@ -161,6 +167,15 @@ impl Buckets {
     fn place(&self, KeyHash(hash): KeyHash) -> (usize, u64) {
         let bucket = (hash >> (u64::BITS - self.index_bits)) as usize;
         (bucket * SLOTS, hash << self.tag_depth & TAG)
+    }
+
+    /// Empties the slots of a bucket that have this tag, and returns one. Racing readers may each
+    /// have added a key.
+    #[inline(never)]
+    fn clear(&self, first: usize, tag: u64) -> usize {
+        let slots = (0..).zip(self.words.load::<SLOTS>(first));
+        let stale = slots.filter(|&(_, slot)| is_tagged(slot, tag)).map(|(at, _)| at);
+        stale.inspect(|at| self.words.store(first + at, 0)).max().unwrap_or(0)
     }
 }
 

@@ -1,7 +1,7 @@
 //! Records in a pool, updated where they lie.
 
 use crate::hash_path::{HashPath, KeyHash};
-use nvstore_emulator::Storage;
+use nvstore_emulator::{Storage, reserve};
 use nvstore_engine_core::{
     Config, Direction, Error, Event, Footprint, KeyRange, Record, Result, Tree, Updates, Visitor,
     check_patch, check_sizes,
@@ -16,12 +16,18 @@ const NODE_SIZE: usize = 1024;
 /// A longer value is replaced by a new block, which is written once and not through the log.
 const MAX_OVERWRITE: usize = 2048;
 
+/// The room for more is given back after a sync.
+const KEPT_MOVES: usize = 16 << 10;
+
 pub struct Table {
     pub pool: Pool,
     tree: Tree,
     hash_path: Option<HashPath>,
     /// The keys given a new block since the last sync, which a rollback takes off the hash path.
-    moved: Vec<KeyHash>,
+    moved: Vec<(KeyHash, Ptr)>,
+    /// How many of the last of them are new keys, and not on the path yet. They go there
+    /// together, so that their misses overlap.
+    lagging: usize,
 }
 
 impl AsMut<Pool> for Table {
@@ -40,7 +46,7 @@ impl Table {
         let pool = open_pool()?;
         let hash_path =
             config.hash_path.then(|| HashPath::new(storage, pool.root(RECORDS), config.memory));
-        Ok(Self { pool, tree, hash_path, moved: Vec::new() })
+        Ok(Self { pool, tree, hash_path, moved: Vec::new(), lagging: 0 })
     }
 
     #[inline]
@@ -62,12 +68,13 @@ impl Table {
     #[inline]
     pub fn put(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
         check_sizes(key, value)?;
-        self.pool.write_early()?;
+        self.pool.write_early();
         let hash = KeyHash::of(key);
         self.hash_path.iter().for_each(|path| path.prefetch(hash));
         self.pool.expect_write();
         if let Some(record) = self.tree.append(&mut self.pool, Record::new(key, value))? {
-            self.note_change(hash, None, Some(record));
+            self.pool.set_root(RECORDS, self.records() + 1);
+            self.note_new(hash, record);
             return Ok(());
         }
         // Without a hit on the hash path the key is most likely new, and one descent will do.
@@ -132,7 +139,9 @@ impl Table {
     pub fn sync(&mut self) -> Result<()> {
         self.pool.sync().inspect_err(|_| self.forget_moved())?;
         if !self.moved.is_empty() {
+            self.catch_up();
             self.moved.clear();
+            self.moved.shrink_to(KEPT_MOVES);
         }
         Ok(())
     }
@@ -204,28 +213,49 @@ impl Table {
         let mut root = self.root();
         let old = self.tree.set(&mut self.pool, &mut root, key, record)?;
         self.pool.set_root(TREE, root.to_bits());
-        self.note_change(hash, old, record);
+        let records =
+            (self.records() + u64::from(record.is_some())).saturating_sub(u64::from(old.is_some()));
+        self.pool.set_root(RECORDS, records);
+        old.into_iter().for_each(|old| self.pool.free(old));
+        match (old, record) {
+            (None, Some(record)) => self.note_new(hash, record),
+            (None, None) => {}
+            (Some(_), _) => self.note_replaced(hash, record),
+        }
         Ok(old.is_some())
     }
 
-    /// Follows up the replacement of a key's record in the tree.
     #[inline]
-    fn note_change(&mut self, hash: KeyHash, old: Option<Ptr>, record: Option<Ptr>) {
-        let records = (self.pool.root(RECORDS) + u64::from(record.is_some()))
-            .saturating_sub(u64::from(old.is_some()));
-        self.pool.set_root(RECORDS, records);
-        old.into_iter().for_each(|old| self.pool.free(old));
-        if let Some(path) = &mut self.hash_path {
-            path.fit(records);
+    fn note_new(&mut self, hash: KeyHash, record: Ptr) {
+        if self.hash_path.is_some() {
+            reserve(&mut self.moved, 1);
+            self.moved.push((hash, record));
+            self.lagging += 1;
+        }
+    }
+
+    fn note_replaced(&mut self, hash: KeyHash, record: Option<Ptr>) {
+        self.catch_up();
+        if let Some(path) = &self.hash_path {
             path.set(hash, record);
-            self.moved.extend(record.map(|_| hash));
+            self.moved.extend(record.map(|record| (hash, record)));
+        }
+    }
+
+    /// Fits the hash path to the records, and gives it those that it lacks.
+    #[inline]
+    fn catch_up(&mut self) {
+        if let Some(path) = &mut self.hash_path {
+            path.fit(self.pool.root(RECORDS));
+            path.set_all(&self.moved[self.moved.len() - std::mem::take(&mut self.lagging)..]);
         }
     }
 
     fn forget_moved(&mut self) {
         self.tree.forget_end();
+        self.lagging = 0;
         if let Some(path) = &self.hash_path {
-            self.moved.iter().for_each(|&hash| path.set(hash, None));
+            self.moved.iter().for_each(|&(hash, _)| path.set(hash, None));
         }
         // Readers may note the blocks of committed transactions again, until those are synced.
         if self.pool.is_synced() {

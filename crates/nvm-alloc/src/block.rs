@@ -118,7 +118,7 @@ pub fn parse_mut<T: FromBytes + IntoBytes + KnownLayout>(
     T::mut_from_prefix(payload).map_err(|_| too_short())
 }
 
-fn too_short() -> Error {
+pub fn too_short() -> Error {
     Error::corrupt("a block is too short for what it should hold")
 }
 

@@ -2,8 +2,10 @@
 
 use crate::block::{BLOCK_HEADER, CHECKSUM, Framing};
 use crate::checksum::scramble;
+use crate::lanes::Lanes;
+use crate::layout::Format;
 use crate::write_set::{Change, WriteSet};
-use crate::{Ptr, Purpose};
+use crate::{Parts, Ptr, Purpose};
 use nvstore_emulator::{Error, Excerpt, LINE, Region, Result};
 
 /// Enough for the upper levels of a tree.
@@ -12,17 +14,19 @@ const VERIFIED: usize = 256;
 pub struct Blocks {
     pub region: Region,
     pub staged: WriteSet,
+    pub lanes: Lanes,
     pub framing: Framing,
     /// Pointers that the writer has verified, direct-mapped, each with the transaction that did.
     verified: Box<[(u64, u64); VERIFIED]>,
 }
 
 impl Blocks {
-    pub fn new(region: Region, framing: Framing) -> Self {
+    pub fn new(region: Region, format: Format) -> Self {
         Self {
             region,
             staged: WriteSet::default(),
-            framing,
+            lanes: Lanes::new(format.geometry.chunk_size),
+            framing: Framing::new(format),
             verified: Box::new([(0, 0); VERIFIED]),
         }
     }
@@ -43,7 +47,7 @@ impl Blocks {
     pub fn payload(&self, ptr: Ptr, verify: bool) -> Result<&[u8]> {
         let block = match self.staged.find(ptr.offset()) {
             Some(position) => self.staged.block(position),
-            None => stored(&self.region, self.framing, ptr, verify)?,
+            None => stored(&self.region, &self.lanes, self.framing, ptr, verify)?,
         };
         block.get(self.framing.header_in(block.len())..).ok_or_else(|| damaged(ptr))
     }
@@ -61,7 +65,7 @@ impl Blocks {
             return Ok(());
         }
         self.fetch(ptr);
-        let outcome = stored(&self.region, self.framing, ptr, true).map(drop);
+        let outcome = stored(&self.region, &self.lanes, self.framing, ptr, true).map(drop);
         outcome.inspect_err(|_| self.verified.fill((0, 0)))
     }
 
@@ -76,36 +80,46 @@ impl Blocks {
     /// damage would get a fresh checksum.
     #[inline]
     pub fn edit(&mut self, ptr: Ptr) -> Result<&mut [u8]> {
+        let framing = self.framing;
         let block = match self.staged.find(ptr.offset()) {
             Some(position) => self.staged.edit(position),
             None => {
                 self.fetch(ptr);
-                let verify = ptr.purpose() != Purpose::Index || self.is_first_use(ptr);
-                let block = stored(&self.region, self.framing, ptr, verify)
-                    .inspect_err(|_| self.verified.fill((0, 0)))?;
-                self.staged.stage_copy(ptr.offset(), block)
+                self.stage_copy(ptr)?
             }
         };
-        block.get_mut(self.framing.header_in(block.len())..).ok_or_else(|| damaged(ptr))
+        block.get_mut(framing.header_in(block.len())..).ok_or_else(|| damaged(ptr))
     }
 
-    /// Overwrites part of a block's payload, which spares the sync a search for what has changed.
-    #[inline]
-    pub fn patch(&mut self, ptr: Ptr, at: usize, bytes: &[u8]) -> Result<()> {
-        let position = self.staged.find(ptr.offset());
+    /// The same through `change`, which says what it has written.
+    #[inline(always)]
+    pub fn edit_parts(
+        &mut self,
+        ptr: Ptr,
+        change: impl FnOnce(&mut [u8]) -> Result<Parts>,
+    ) -> Result<()> {
+        let (framing, position) = (self.framing, self.staged.find(ptr.offset()));
         let block = match position {
             Some(position) => self.staged.edit(position),
-            None => {
-                self.staged.stage_copy(ptr.offset(), stored(&self.region, self.framing, ptr, true)?)
-            }
+            None => self.stage_copy(ptr)?,
         };
-        let start = self.framing.header_in(block.len()) + at;
-        let range = start..start + bytes.len();
-        block.get_mut(range.clone()).ok_or_else(|| damaged(ptr))?.copy_from_slice(bytes);
+        let header = framing.header_in(block.len());
+        let payload = block.get_mut(header..).ok_or_else(|| damaged(ptr))?;
+        let old = (cfg!(debug_assertions) && position.is_none()).then(|| payload.to_vec());
+        let parts = change(payload)?;
+        assert!(old.is_none_or(|old| parts.explain(&old, payload)), "more changed than {parts:?}");
         if position.is_none() {
-            self.staged.note_patch(range);
+            self.staged.note_parts(parts.after(header));
         }
         Ok(())
+    }
+
+    /// Stages a block that is not staged yet. A node that the transaction has verified is trusted.
+    fn stage_copy(&mut self, ptr: Ptr) -> Result<&mut [u8]> {
+        let verify = ptr.purpose() != Purpose::Index || self.is_first_use(ptr);
+        let block = stored(&self.region, &self.lanes, self.framing, ptr, verify)
+            .inspect_err(|_| self.verified.fill((0, 0)))?;
+        Ok(self.staged.stage_copy(ptr.offset(), block))
     }
 
     /// Fills the block staged last with the payload at `from`, which has the same length.
@@ -115,7 +129,13 @@ impl Blocks {
             Some(position) => self.staged.fill_newest_from(position),
             None => {
                 let block = self.staged.newest();
-                block.copy_from_slice(stored(&self.region, self.framing, from, false)?);
+                block.copy_from_slice(stored(
+                    &self.region,
+                    &self.lanes,
+                    self.framing,
+                    from,
+                    false,
+                )?);
                 block
             }
         };
@@ -133,7 +153,7 @@ impl Blocks {
     #[inline]
     pub fn retire(&mut self, offset: u64, void: bool) {
         let position = self.staged.find(offset);
-        let never_stored = position.is_some_and(|at| self.staged.change(at).is_new());
+        let never_stored = position.is_some_and(|at| self.staged.change(at) == Change::New);
         if void && !never_stored {
             self.staged.stage(offset, Change::Voided, &[], CHECKSUM, CHECKSUM);
         } else if let Some(position) = position {
@@ -147,17 +167,24 @@ impl Blocks {
     }
 }
 
-/// The header and payload of a block in the region.
+/// The header and payload of a block that is in the region, or on its way there.
 #[inline(always)]
-fn stored(region: &Region, framing: Framing, ptr: Ptr, verify: bool) -> Result<&[u8]> {
+fn stored<'a>(
+    region: &'a Region,
+    lanes: &'a Lanes,
+    framing: Framing,
+    ptr: Ptr,
+    verify: bool,
+) -> Result<&'a [u8]> {
     let offset = ptr.offset();
-    let size = match ptr.size() {
-        Some(size) => size,
-        None => framing
-            .size(region.read(offset, BLOCK_HEADER)?)
-            .map_or(0, |size| size.max(BLOCK_HEADER)),
+    let padded = match (lanes.find(offset), ptr.size()) {
+        (Some(run), _) => run,
+        (None, Some(size)) => region.read(offset, size)?,
+        (None, None) => {
+            let size = framing.size(region.read(offset, BLOCK_HEADER)?);
+            region.read(offset, size.map_or(0, |size| size.max(BLOCK_HEADER)))?
+        }
     };
-    let padded = region.read(offset, size)?;
     match framing.size(padded).and_then(|size| padded.get(..size)) {
         Some(block) if !verify || framing.is_intact(block, offset) => Ok(block),
         _ => Err(damaged(ptr)),

@@ -17,9 +17,7 @@ fn storage() -> Storage {
 }
 
 fn store(pool: &mut Pool, len: usize, byte: u8) -> Result<Ptr, Error> {
-    let (ptr, payload) = pool.allocate(Purpose::Table, len)?;
-    payload.fill(byte);
-    Ok(ptr)
+    pool.store(Purpose::Table, [&vec![byte; len], &[], &[]])
 }
 
 #[test]
@@ -127,9 +125,10 @@ fn records_that_were_written_early_stop_verifying_when_rolled_back() {
         let storage = Sim::new(medium, Image::new()).storage(Access::ReadWrite);
         let mut pool = Pool::open(&storage, &OPTIONS).unwrap();
         let write_many = |pool: &mut Pool, byte| {
-            let records = Vec::from_iter((0..200).map(|_| store(pool, 100, byte).unwrap()));
-            pool.write_early().unwrap();
-            assert!(records.iter().all(|&ptr| !pool.is_new(ptr)));
+            let mut records = Vec::from_iter((0..200).map(|_| store(pool, 100, byte).unwrap()));
+            pool.write_early();
+            records.splice(..0, (0..200).map(|_| store(pool, 100, byte).unwrap()));
+            assert!(records[..200].iter().all(|&ptr| !pool.is_new(ptr)));
             assert!(records.iter().all(|&ptr| pool.read(ptr).unwrap() == [byte; 100]));
             records
         };
@@ -164,8 +163,9 @@ fn records_that_were_written_early_survive_a_cut_after_any_write_of_their_commit
 
         let mut visible = sim.image()["pool"].clone();
         sim.start_trace();
-        let new = fill(&mut pool, 80, 2);
-        pool.write_early().unwrap();
+        (0..64).for_each(|_| _ = store(&mut pool, 1100, 3).unwrap());
+        pool.write_early();
+        let new = fill(&mut pool, 30, 2);
         assert!(new.contains(&old[0]) && !pool.is_new(old[0]));
         pool.set_root(RootId(0), 1);
         pool.sync().unwrap();
@@ -256,7 +256,7 @@ proptest! {
                 0..4 => {
                     let len = usize::from(number) % [40, 300, 1100, 9000][usize::from(kind)];
                     live.push((store(&mut pool, len, byte)?, len, byte));
-                    pool.write_early()?;
+                    pool.write_early();
                 }
                 4 | 5 if !live.is_empty() => pool.free(live.swap_remove(index).0),
                 6 if !live.is_empty() => {

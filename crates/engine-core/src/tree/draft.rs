@@ -28,16 +28,18 @@ impl Draft {
 
     pub fn of(node: &Node) -> Self {
         let mut entries = Vec::with_capacity(node.capacity + 1);
-        entries.extend((0..node.count()).map(|position| node.entry(position)));
+        node.list_entries(&mut entries);
         let (level, first_child) = (node.level, node.child(0));
         Self { level, first_child, entries, prefix: node.prefix.to_vec(), blur: node.blur }
     }
 
     pub fn store(&self, payload: &mut [u8]) -> Result<()> {
-        let mut node = NodeMut::empty(payload, self.level, &self.prefix, self.blur)?;
-        node.header.first_child = self.first_child;
-        self.entries.iter().enumerate().for_each(|(position, &entry)| node.insert(position, entry));
-        Ok(())
+        NodeMut::clear(payload, self.level, &self.prefix, self.blur)?;
+        let fill = |node: &mut NodeMut| {
+            node.set_child(0, self.first_child);
+            (0..).zip(&self.entries).for_each(|(position, &entry)| node.insert(position, entry));
+        };
+        NodeMut::change(payload, fill).map(drop)
     }
 
     /// The payload of a packed leaf, for a tree whose other nodes have one of `unpacked_len` bytes.

@@ -44,6 +44,13 @@ impl Head {
         Self(U64::new(word | suffix.len().min(BYTES + 1) as u64))
     }
 
+    /// The head of a key in a node with this prefix and blur, if it starts with the prefix.
+    #[inline(always)]
+    pub fn after_prefix(key: &[u8], prefix: &[u8], blur: u8) -> Option<Self> {
+        let (start, suffix) = key.split_at_checked(prefix.len())?;
+        are_equal(start, prefix).then(|| Self::of(suffix).blurred(blur))
+    }
+
     #[inline]
     pub fn from_bits(bits: u64) -> Self {
         Self(U64::new(bits))
@@ -89,6 +96,18 @@ impl Head {
     #[inline]
     fn len(self) -> usize {
         usize::from(self.0.get() as u8)
+    }
+}
+
+/// Compares a few bytes with as many others, with no call.
+#[inline(always)]
+fn are_equal(one: &[u8], other: &[u8]) -> bool {
+    match (one.last_chunk::<8>(), other.last_chunk()) {
+        (Some(last), Some(other_last)) => {
+            let mut words = one.as_chunks::<8>().0.iter().zip(other.as_chunks().0);
+            last == other_last && words.all(|(word, other_word)| word == other_word)
+        }
+        _ => Head::of(one) == Head::of(other),
     }
 }
 

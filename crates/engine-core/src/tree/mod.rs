@@ -24,6 +24,7 @@ mod update;
 pub use cursor::Cursor;
 
 use crate::{Direction, Error, Event, KeyRange, Record, Result, Visitor};
+use append::End;
 use node::{Found, Node, Trust};
 use nvstore_nvm_alloc::{Pool, Ptr};
 
@@ -50,7 +51,7 @@ pub struct Tree {
     /// Under [`Updates::CopyOnWrite`], the blocks that only older trees use. The owner frees them.
     pub retired: Vec<Ptr>,
     /// The last leaf, if the last change added to its end and moved nothing.
-    end: Option<Ptr>,
+    end: Option<End>,
 }
 
 impl Tree {

@@ -162,7 +162,7 @@ impl<'a> Node<'a> {
     /// The head that a key would have here, if it starts with the prefix.
     #[inline(always)]
     pub fn head_of(&self, key: &[u8]) -> Option<Head> {
-        key.strip_prefix(self.prefix).map(|suffix| Head::of(suffix).blurred(self.blur))
+        Head::after_prefix(key, self.prefix, self.blur)
     }
 
     #[inline]
@@ -174,6 +174,16 @@ impl<'a> Node<'a> {
     pub fn entry(&self, position: usize) -> Entry {
         let child = if self.is_leaf() { Ptr::NULL } else { self.child(position + 1) };
         Entry { head: self.head(position), record: self.record(position), child }
+    }
+
+    /// Adds all entries to `entries`.
+    pub fn list_entries(&self, entries: &mut Vec<Entry>) {
+        match self.entries {
+            Entries::Slots(slots) if self.is_leaf() => entries.extend((0..self.count).map(|at| {
+                Entry { head: slots.head(at), record: slots.record(at), child: Ptr::NULL }
+            })),
+            _ => entries.extend((0..self.count).map(|position| self.entry(position))),
+        }
     }
 
     #[inline]

@@ -3,7 +3,8 @@
 use super::head::Head;
 use super::node::{Entry, Kind};
 use crate::{Error, Result};
-use nvstore_nvm_alloc::{Ptr, parse, parse_mut};
+use nvstore_nvm_alloc::{Parts, Ptr, parse, parse_mut};
+use std::ops::Range;
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 pub const MAX_PREFIX: usize = 40;
@@ -94,82 +95,111 @@ impl<'a> Slots<'a> {
 
 /// A verified node being changed. The slots in use are always the first `count`.
 pub struct NodeMut<'a> {
-    pub header: &'a mut Header,
+    header: &'a mut Header,
     order: &'a mut [u8],
     entries: &'a mut [u8],
     width: usize,
+    /// What has been written in `order` and in `entries`.
+    written: [Range<usize>; 2],
+    /// Whether it has come across an order byte that names no slot in use.
+    is_malformed: bool,
 }
 
 impl<'a> NodeMut<'a> {
-    #[inline]
-    pub fn new(payload: &'a mut [u8]) -> Result<Self> {
+    /// Lends `change` the node in `payload`, and says what it has written.
+    #[inline(always)]
+    pub fn change(payload: &'a mut [u8], change: impl FnOnce(&mut Self)) -> Result<Parts> {
         let payload_len = payload.len();
         let (header, rest) = parse_mut::<Header>(payload)?;
-        let width = width(header.kind.level);
-        let (order, entries) = rest.split_at_mut(capacity(header.kind.level, payload_len));
-        // No early exit, so that this compiles to a few vector instructions.
-        let has_stray =
-            |slots: &[u8]| slots.iter().fold(false, |any, &slot| any | (slot >= header.kind.count));
-        if header.kind.is_packed() || order.get(..header.kind.count.into()).is_none_or(has_stray) {
+        let (kind, capacity) = (header.kind, capacity(header.kind.level, payload_len));
+        if kind.is_packed() || usize::from(kind.count) > capacity {
             return Err(malformed());
         }
-        Ok(Self { header, order, entries, width })
+        let ((order, entries), width) = (rest.split_at_mut(capacity), width(kind.level));
+        let written = [0..0, 0..0];
+        let mut node = Self { header, order, entries, width, written, is_malformed: false };
+        change(&mut node);
+        let [order, entries] = node.written;
+        let from = |start: usize, range: Range<usize>| start + range.start..start + range.end;
+        let ranges =
+            [from(size_of::<Header>(), order), from(size_of::<Header>() + capacity, entries)];
+        let parts = Parts::new(std::mem::offset_of!(Header, prefix), ranges);
+        if node.is_malformed { Err(malformed()) } else { Ok(parts) }
     }
 
     /// Makes `payload` a node with no entries.
-    pub fn empty(payload: &'a mut [u8], level: u8, prefix: &[u8], blur: u8) -> Result<Self> {
+    pub fn clear(payload: &mut [u8], level: u8, prefix: &[u8], blur: u8) -> Result<()> {
         let (header, _) = parse_mut::<Header>(payload)?;
         header.zero();
         header.kind = Kind::new(level, prefix, blur);
         header.prefix[..prefix.len()].copy_from_slice(prefix);
-        Self::new(payload)
+        Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn insert(&mut self, position: usize, entry: Entry) {
-        let slot = self.header.kind.count;
-        if position < slot.into() {
-            self.order.copy_within(position..slot.into(), position + 1);
+        let slot = usize::from(self.header.kind.count);
+        if position < slot {
+            self.order.copy_within(position..slot, position + 1);
         }
-        self.order[position] = slot;
+        self.order[position] = slot as u8;
+        widen(&mut self.written[0], position..slot + 1);
         self.header.kind.count += 1;
-        let start = usize::from(slot) * self.width;
-        self.entries[start..][..LEAF_ENTRY].copy_from_slice(&entry.as_bytes()[..LEAF_ENTRY]);
+        self.write(slot * self.width, &entry.as_bytes()[..LEAF_ENTRY]);
         if self.width == INNER_ENTRY {
-            self.set_child(position + 1, entry.child);
+            self.write(slot * self.width + LEAF_ENTRY, entry.child.as_bytes());
         }
     }
 
     #[inline]
     pub fn set_record(&mut self, position: usize, record: Ptr) {
-        self.set_pointer(position, size_of::<Head>(), record);
-    }
-
-    #[inline]
-    fn set_pointer(&mut self, position: usize, offset: usize, ptr: Ptr) {
-        let start = usize::from(self.order[position]) * self.width + offset;
-        self.entries[start..][..size_of::<Ptr>()].copy_from_slice(ptr.as_bytes());
+        let start = self.slot(position) * self.width;
+        self.write(start + size_of::<Head>(), record.as_bytes());
     }
 
     #[inline]
     pub fn set_child(&mut self, index: usize, child: Ptr) {
-        match index.checked_sub(1) {
+        match index.checked_sub(1).map(|position| self.slot(position)) {
             None => self.header.first_child = child,
-            Some(position) => self.set_pointer(position, LEAF_ENTRY, child),
+            Some(slot) => self.write(slot * self.width + LEAF_ENTRY, child.as_bytes()),
         }
     }
 
     pub fn remove(&mut self, position: usize) {
-        let hole = self.order[position];
-        self.order.copy_within(position + 1..self.header.kind.count.into(), position);
+        let (hole, last) = (self.slot(position), usize::from(self.header.kind.count) - 1);
+        self.order.copy_within(position + 1..=last, position);
+        widen(&mut self.written[0], position..last);
         self.header.kind.count -= 1;
-        let last = self.header.kind.count;
-        if let Some(moved) = self.order[..last.into()].iter_mut().find(|slot| **slot == last) {
-            *moved = hole;
-            let from = usize::from(last) * self.width;
-            self.entries.copy_within(from..from + self.width, usize::from(hole) * self.width);
+        if let Some(moved) = self.order[..last].iter().position(|&slot| usize::from(slot) == last) {
+            self.order[moved] = hole as u8;
+            widen(&mut self.written[0], moved..moved + 1);
+            let [from, to] = [last, hole].map(|slot| slot * self.width);
+            self.entries.copy_within(from..from + self.width, to);
+            widen(&mut self.written[1], to..to + self.width);
         }
     }
+
+    /// The slot of an entry.
+    #[inline]
+    fn slot(&mut self, position: usize) -> usize {
+        let slot = Some(self.order[position]).filter(|&slot| slot < self.header.kind.count);
+        self.is_malformed |= slot.is_none();
+        slot.unwrap_or(0).into()
+    }
+
+    #[inline(always)]
+    fn write(&mut self, start: usize, bytes: &[u8]) {
+        self.entries[start..][..bytes.len()].copy_from_slice(bytes);
+        widen(&mut self.written[1], start..start + bytes.len());
+    }
+}
+
+#[inline(always)]
+fn widen(range: &mut Range<usize>, more: Range<usize>) {
+    *range = match range.start == range.end {
+        true => more,
+        false => range.start.min(more.start)..range.end.max(more.end),
+    };
 }
 
 #[cfg(test)]
@@ -177,11 +207,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_node_whose_order_names_an_unused_slot_is_not_changed() {
+    fn a_node_whose_order_names_an_unused_slot_is_refused() {
         let mut payload = [0; 244];
-        NodeMut::empty(&mut payload, 0, b"", 0).unwrap().insert(0, Entry::new_zeroed());
-        assert!(NodeMut::new(&mut payload).is_ok());
-        payload[size_of::<Header>()] = 1;
-        assert!(matches!(NodeMut::new(&mut payload), Err(Error::Corrupt(_))));
+        NodeMut::clear(&mut payload, 0, b"", 0).unwrap();
+        NodeMut::change(&mut payload, |node| node.insert(0, Entry::new_zeroed())).unwrap();
+        let repoint = |node: &mut NodeMut| node.set_record(0, Ptr::NULL);
+        assert!(NodeMut::change(&mut payload, repoint).is_ok());
+        payload[size_of::<Header>()] = 200;
+        assert!(matches!(NodeMut::change(&mut payload, repoint), Err(Error::Corrupt(_))));
     }
 }

@@ -1,5 +1,6 @@
 //! Inserting, replacing and removing, with the splits that follow.
 
+use super::append::End;
 use super::draft::Draft;
 use super::head::shared_len;
 use super::node::{Entry, Node, Trust};
@@ -145,7 +146,9 @@ impl Update<'_> {
         if let Some(head) = node.head_of(key).filter(|_| count < capacity) {
             let entry = Entry { head, record, child };
             let is_at_end = is_last && position == count && node.is_leaf();
-            self.tree.end = (is_at_end && self.tree.updates == Updates::InPlace).then_some(ptr);
+            if is_at_end && self.tree.updates == Updates::InPlace {
+                self.tree.end = Some(End::after(ptr, &node, head));
+            }
             return self.change(ptr, |node| node.insert(position, entry)).map(Outcome::Kept);
         }
         let mut left = Draft::of(&node);
@@ -218,9 +221,11 @@ impl Update<'_> {
 
     #[inline]
     pub(super) fn change(&mut self, ptr: Ptr, change: impl FnOnce(&mut NodeMut)) -> Result<Ptr> {
-        let (ptr, payload) = self.writable(ptr)?;
-        change(&mut NodeMut::new(payload)?);
-        Ok(ptr)
+        if self.may_edit(ptr) {
+            return self.pool.edit_parts(ptr, |node| NodeMut::change(node, change)).map(|()| ptr);
+        }
+        let (copy, payload) = self.writable(ptr)?;
+        NodeMut::change(payload, change).map(|_| copy)
     }
 
     pub(super) fn rewrite(&mut self, ptr: Ptr, draft: &Draft) -> Result<Ptr> {
@@ -236,11 +241,16 @@ impl Update<'_> {
     /// The node itself, or a copy if an older tree may still use it.
     #[inline]
     pub(super) fn writable(&mut self, ptr: Ptr) -> Result<(Ptr, &mut [u8])> {
-        if self.tree.updates == Updates::InPlace || self.pool.is_new(ptr) {
+        if self.may_edit(ptr) {
             return Ok((ptr, self.pool.edit(ptr)?));
         }
         self.tree.retired.push(ptr);
         self.pool.duplicate(ptr)
+    }
+
+    #[inline]
+    fn may_edit(&self, ptr: Ptr) -> bool {
+        self.tree.updates == Updates::InPlace || self.pool.is_new(ptr)
     }
 
     pub(super) fn retire(&mut self, ptr: Ptr) {

@@ -64,7 +64,7 @@ impl NvmCopyOnWrite {
         }
         // What a snapshot cannot see is told by what is new.
         if self.retention.is_idle() {
-            self.pool.write_early()?;
+            self.pool.write_early();
         }
         self.writes += 1;
         Ok(())

@@ -31,7 +31,7 @@ pub struct Write<'a> {
 impl Write<'_> {
     pub fn put(&mut self, value: &[u8]) -> Result<Option<Work>> {
         let record = Record::new(self.key, value);
-        self.tables.pool.write_early()?;
+        self.tables.pool.write_early();
         let is_appended = self.mode == Mode::Append && !self.would_hide_outsized_value()?;
         let roots = &mut self.tables.roots;
         if value.len() as u64 > roots.longest.get() || roots.records == 0 {

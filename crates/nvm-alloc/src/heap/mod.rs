@@ -15,7 +15,7 @@ mod vacate;
 
 pub use vacate::Vacate;
 
-use crate::block::{BLOCK_HEADER, CHECKSUM, Framing};
+use crate::block::{BLOCK_HEADER, CHECKSUM};
 use crate::blocks::Blocks;
 use crate::layout::Format;
 use crate::ptr::{HALF_UNIT, UNIT};
@@ -25,7 +25,7 @@ use crate::{Geometry, Ptr, Purpose};
 use classes::{Classes, MOST_CLASSES};
 use nvstore_emulator::{LINE, Region, Result};
 use runs::{FreeRuns, RUN_HEADER, Run};
-use slabs::{ChunkNumber, Slab};
+use slabs::{ChunkNumber, OpenSlab, Slab};
 use zerocopy::little_endian::U64;
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout, Unaligned};
 
@@ -73,6 +73,8 @@ pub struct Heap {
     pub root: Versioned<Root>,
     pub format: Format,
     classes: Classes,
+    /// By class.
+    open_slabs: Box<[OpenSlab; MOST_CLASSES]>,
     pub max_size: u64,
     /// Whether allocations may take the space that is held back for deletes.
     pub reserve_is_open: bool,
@@ -92,10 +94,11 @@ impl Heap {
     /// A heap that believes itself empty until `root` is set.
     pub fn new(region: Region, format: Format, max_size: u64) -> Self {
         Self {
-            blocks: Blocks::new(region, Framing::new(format)),
+            blocks: Blocks::new(region, format),
             root: Versioned::new(Root::empty(format.geometry)),
             format,
             classes: Classes::new(format),
+            open_slabs: Box::new([OpenSlab::NONE; MOST_CLASSES]),
             max_size,
             reserve_is_open: false,
             ceiling: None,
@@ -119,13 +122,13 @@ impl Heap {
         let size = header + len;
         let (ptr, padded) = self.take_space(purpose, size)?;
         let parts = [&[0; BLOCK_HEADER][..header], first, second, third];
-        let change = if purpose == Purpose::Table { Change::NewRecord } else { Change::New };
-        let block = self.blocks.staged.stage(ptr.offset(), change, &parts, size, padded);
+        let block = self.blocks.staged.stage(ptr.offset(), Change::New, &parts, size, padded);
         Ok((ptr, &mut block[header..]))
     }
 
     /// Returns a block of `size` bytes, and how many bytes to write there.
-    fn take_space(&mut self, purpose: Purpose, size: usize) -> Result<(Ptr, usize)> {
+    #[inline]
+    pub fn take_space(&mut self, purpose: Purpose, size: usize) -> Result<(Ptr, usize)> {
         let (offset, capacity) = match self.classes.of(size) {
             Some(class) => (self.take_slot(class)?, class.size()),
             None => {

@@ -6,10 +6,10 @@
 use super::classes::{Class, MOST_CLASSES};
 use super::{Heap, role};
 use crate::block::{BLOCK_HEADER, parse, parse_mut};
-use crate::{Ptr, Purpose, layout};
+use crate::{Parts, Ptr, Purpose, layout};
 use nvstore_emulator::{Error, LINE, Result};
 use zerocopy::little_endian::{U16, U32};
-use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
+use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout, Unaligned};
 
 /// A chunk's offset divided by the chunk size. Zero is no chunk.
 pub type ChunkNumber = U32;
@@ -48,6 +48,23 @@ impl Slots {
     }
 }
 
+/// The slab that a transaction has last taken a block from. Its next block mostly follows that one.
+#[derive(Clone, Copy)]
+pub struct OpenSlab {
+    transaction: u64,
+    /// Of its header in the write set.
+    position: usize,
+    /// That block's place, and how many the slab has.
+    offset: u64,
+    slot: u32,
+    count: u32,
+}
+
+impl OpenSlab {
+    pub const NONE: Self =
+        Self { transaction: u64::MAX, position: 0, offset: 0, slot: 0, count: 0 };
+}
+
 impl Heap {
     pub fn stage_empty_class_table(&mut self) {
         self.blocks.replace(layout::CLASS_TABLE, self.classes.count() * size_of::<ChunkNumber>());
@@ -63,22 +80,72 @@ impl Heap {
 
     #[inline]
     pub(super) fn take_slot(&mut self, class: Class) -> Result<u64> {
+        self.take_next_slot(class).map_or_else(|| self.take_first_slot(class), Ok)
+    }
+
+    /// The block after the last one that the open transaction took, unless it is in use or would
+    /// fill the slab.
+    #[inline]
+    fn take_next_slot(&mut self, class: Class) -> Option<u64> {
+        let open = &mut self.open_slabs[class.index()];
+        if open.transaction != self.blocks.staged.number() {
+            return None;
+        }
+        let (block, slot) = (self.blocks.staged.edit(open.position), open.slot as usize + 1);
+        let payload = block.get_mut(self.blocks.framing.header_in(block.len())..)?;
+        let (slab, bitmap) = Slab::mut_from_prefix(payload).ok()?;
+        let has_room = u32::from(slab.used).max(open.slot) + 1 < open.count;
+        let bit = 1 << (slot % 8);
+        *bitmap.get_mut(slot / 8).filter(|byte| has_room && **byte & bit == 0)? |= bit;
+        slab.used += 1;
+        (open.slot, open.offset) = (slot as u32, open.offset + class.size() as u64);
+        Some(open.offset)
+    }
+
+    fn take_first_slot(&mut self, class: Class) -> Result<u64> {
         let slots = self.slots(class);
-        // Unverified here: `edit_slab` proves that the number names a slab of this class.
+        // Unverified here: `slab_in` proves that the number names a slab of this class.
         let mut chunk = self.class_table(false)?[class.index()];
         if chunk == 0 {
             chunk = self.new_slab(class, slots)?;
         }
-        let (slab, bitmap) = self.edit_slab(chunk, class)?;
-        let slot = take_first_clear(bitmap)
-            .filter(|&slot| slot < slots.count)
-            .ok_or_else(|| Error::corrupt("a full slab is listed as having room"))?;
-        slab.used += 1;
+        let (start, mut slot) = (self.chunk_offset(chunk), 0);
+        let slab = self.change_slot(start, class, |slab, bitmap| {
+            slot = take_first_clear(bitmap)
+                .filter(|&slot| slot < slots.count)
+                .ok_or_else(|| Error::corrupt("a full slab is listed as having room"))?;
+            slab.used += 1;
+            Ok(slot)
+        })?;
+        let (offset, staged) = (slots.offset(start, class, slot), &self.blocks.staged);
+        if let Some(position) = staged.find(start) {
+            let (transaction, slot, count) = (staged.number(), slot as u32, slots.count as u32);
+            self.open_slabs[class.index()] =
+                OpenSlab { transaction, position, offset, slot, count };
+        }
         if usize::from(slab.used) == slots.count {
-            let slab = *slab;
             self.unlink(slab, class)?;
         }
-        Ok(slots.offset(self.chunk_offset(chunk), class, slot))
+        Ok(offset)
+    }
+
+    /// Edits the slab at `offset` through `change`, which returns the one slot whose bit it has
+    /// flipped. Returns the new header.
+    #[inline(always)]
+    fn change_slot(
+        &mut self,
+        offset: u64,
+        class: Class,
+        change: impl FnOnce(&mut Slab, &mut [u8]) -> Result<usize>,
+    ) -> Result<Slab> {
+        let mut changed = Slab::new_zeroed();
+        self.blocks.edit_parts(Ptr::at(offset), |payload| {
+            let (slab, bitmap) = slab_in(payload, offset, class)?;
+            let byte = size_of::<Slab>() + change(slab, bitmap)? / 8;
+            changed = *slab;
+            Ok(Parts::new(std::mem::offset_of!(Slab, previous), [byte..byte + 1, 0..0]))
+        })?;
+        Ok(changed)
     }
 
     /// Allocates every unused block of the slab at `offset`, and adds them to `taken`.
@@ -111,14 +178,15 @@ impl Heap {
         let slots = self.slots(class);
         let chunk = ChunkNumber::new((offset / self.chunk_size()) as u32);
         let slot = (offset % self.chunk_size()).wrapping_sub(slots.first) as usize / class.size();
-        let (slab, bitmap) = self.edit_slab(chunk, class)?;
-        let bit = 1 << (slot % 8);
-        let byte = bitmap.get_mut(slot / 8).filter(|byte| **byte & bit != 0 && slab.used != 0);
-        *byte.ok_or_else(|| {
-            Error::corrupt(format_args!("the block at {offset} is freed twice"))
-        })? &= !bit;
-        slab.used -= 1;
-        let slab = *slab;
+        let slab = self.change_slot(self.chunk_offset(chunk), class, |slab, bitmap| {
+            let bit = 1 << (slot % 8);
+            let byte = bitmap.get_mut(slot / 8).filter(|byte| **byte & bit != 0 && slab.used != 0);
+            *byte.ok_or_else(|| {
+                Error::corrupt(format_args!("the block at {offset} is freed twice"))
+            })? &= !bit;
+            slab.used -= 1;
+            Ok(slot)
+        })?;
         if slab.used == 0 {
             self.unlink(slab, class)?;
             self.return_run(self.chunk_offset(chunk), self.chunk_size())
@@ -159,13 +227,7 @@ impl Heap {
     #[inline]
     fn edit_slab(&mut self, chunk: ChunkNumber, class: Class) -> Result<(&mut Slab, &mut [u8])> {
         let offset = self.chunk_offset(chunk);
-        let (slab, bitmap) = parse_mut::<Slab>(self.blocks.edit(Ptr::at(offset))?)?;
-        if slab.role != role::SLAB || usize::from(slab.block_size) != class.size() {
-            return Err(Error::corrupt(format_args!(
-                "the chunk at {offset} is not the slab sought"
-            )));
-        }
-        Ok((slab, bitmap))
+        slab_in(self.blocks.edit(Ptr::at(offset))?, offset, class)
     }
 
     fn edit_first(&mut self, class: Class) -> Result<&mut ChunkNumber> {
@@ -195,6 +257,16 @@ impl Heap {
         }
         Ok(())
     }
+}
+
+/// The header and bitmap in the payload at `offset`, which must be that of a slab of this class.
+#[inline]
+fn slab_in(payload: &mut [u8], offset: u64, class: Class) -> Result<(&mut Slab, &mut [u8])> {
+    let (slab, bitmap) = parse_mut::<Slab>(payload)?;
+    if slab.role != role::SLAB || usize::from(slab.block_size) != class.size() {
+        return Err(Error::corrupt(format_args!("the chunk at {offset} is not the slab sought")));
+    }
+    Ok((slab, bitmap))
 }
 
 fn no_table() -> Error {

@@ -69,8 +69,8 @@ pub fn patches(body: &[u8]) -> impl Iterator<Item = (u64, &[u8])> {
 pub fn longest_body(staged: &WriteSet, more: &[(u64, usize)]) -> u64 {
     let own = staged.iter().map(|(staged, bytes)| match staged.change {
         Change::Dropped => (0, 0),
-        Change::New | Change::NewRecord => (1, CHECKSUM),
-        _ if staged.patched().is_some() => (2, bytes.len()),
+        Change::New => (1, CHECKSUM),
+        _ if staged.parts.is_some() => (1, 2 * size_of::<ItemHeader>() + bytes.len()),
         _ => (1, bytes.len()),
     });
     let all = own.chain(more.iter().copied());
@@ -145,12 +145,10 @@ impl Body {
             let offset = staged.offset;
             match staged.change {
                 Change::Dropped => {}
-                Change::New | Change::NewRecord if new == NewBlocks::Direct => {
+                Change::New if new == NewBlocks::Direct => {
                     self.push(offset, staged.size | NEW_BLOCK, &bytes[..CHECKSUM]);
                 }
-                Change::New | Change::NewRecord | Change::Replaced | Change::Voided => {
-                    self.push_patch(offset, bytes)
-                }
+                Change::New | Change::Replaced | Change::Voided => self.push_patch(offset, bytes),
                 Change::Edited => for_each_change(&blocks.region, staged, bytes, |range| {
                     self.push_patch(offset + range.start as u64, &bytes[range]);
                 })?,
@@ -166,10 +164,10 @@ pub fn for_each_change(
     region: &Region,
     staged: &Staged,
     bytes: &[u8],
-    mut report: impl FnMut(Range<usize>),
+    report: impl FnMut(Range<usize>),
 ) -> Result<()> {
-    match staged.patched() {
-        Some(patched) => [0..CHECKSUM, patched].into_iter().for_each(&mut report),
+    match staged.parts {
+        Some(parts) => parts.for_each(report),
         None => for_each_difference(region.read(staged.offset, bytes.len())?, bytes, report),
     }
     Ok(())

@@ -6,18 +6,17 @@
 use super::Log;
 use nvstore_emulator::{Region, Result};
 
+/// A shorter run is not worth a fence of its own.
+const STREAMED_FROM: usize = 1024;
+
 impl Log {
-    /// Writes runs of new blocks, which can be read at once.
-    pub fn write_early<'a>(
-        &mut self,
-        region: &mut Region,
-        mut runs: impl Iterator<Item = (u64, &'a [u8])>,
-    ) -> Result<()> {
-        if region.is_on_disk() {
-            return self.store_unlogged(region, runs);
-        }
+    /// Writes a run of new blocks, which can be read at once.
+    pub fn write_early(&mut self, region: &mut Region, offset: u64, run: &[u8]) -> Result<()> {
         self.has_unlogged = true;
-        let written = runs.try_for_each(|(offset, bytes)| region.write_nt(offset, bytes));
+        if region.is_on_disk() || run.len() < STREAMED_FROM {
+            return self.homes.store(region, offset, run);
+        }
+        let written = region.write_nt(offset, run);
         // Orders the blocks before their reads, and before a commit from another thread.
         region.fence().and(written)
     }

@@ -7,13 +7,19 @@ use super::Pool;
 use crate::block::CHECKSUM;
 use crate::blocks::Blocks;
 use crate::heap::Heap;
-use nvstore_emulator::Result;
+use crate::log::Log;
+use crate::{Ptr, Purpose};
+use nvstore_emulator::{Region, Result, Storage};
 
 /// On a disk a commit after early writes takes two more syncs, so it waits for this much more.
 const DISK_FACTOR: usize = 4;
 
 #[derive(Default)]
 pub struct Early {
+    /// Bytes in the records that the open transaction has staged.
+    pub staged_bytes: usize,
+    /// Whether its further records are written early.
+    pub is_on: bool,
     /// The records written since the last sync, and how many of them are committed.
     offsets: Vec<u64>,
     pub committed: usize,
@@ -23,8 +29,8 @@ pub struct Early {
 impl Early {
     #[inline]
     pub fn commit(&mut self) {
-        if self.committed != self.offsets.len() {
-            self.committed = self.offsets.len();
+        if self.staged_bytes != 0 {
+            (self.staged_bytes, self.is_on, self.committed) = (0, false, self.offsets.len());
         }
     }
 
@@ -38,41 +44,57 @@ impl Early {
 }
 
 impl Pool {
-    /// Takes the open transaction's new [`Purpose::Table`](crate::Purpose::Table) blocks out of
-    /// memory, once they outweigh the log. They can be read, changed and freed as before, but are no
-    /// longer [new](Pool::is_new).
+    /// Once the open transaction's new [`Purpose::Table`] blocks outweigh the log, keeps those that
+    /// it [stores](Pool::store) from then on out of memory. They can be read, changed and freed like
+    /// others, but are not [new](Pool::is_new).
     #[inline]
-    pub fn write_early(&mut self) -> Result<()> {
+    pub fn write_early(&mut self) {
         let Heap { blocks, format, .. } = &self.heap;
         let factor = if blocks.region.is_on_disk() { DISK_FACTOR } else { 1 };
-        let is_due = blocks.staged.waiting_bytes() >= factor * format.geometry.log_size;
-        if is_due { self.write_waiting() } else { Ok(()) }
+        if self.early.staged_bytes >= factor * format.geometry.log_size {
+            self.early.is_on = true;
+        }
     }
 
-    #[inline(never)]
-    fn write_waiting(&mut self) -> Result<()> {
-        self.ensure_writable()?;
-        let Blocks { region, staged, framing, .. } = &mut self.heap.blocks;
-        staged.seal_waiting(|offset, block| {
-            framing.seal(block, offset);
-            self.early.offsets.push(offset);
-        });
-        match &mut self.durable {
-            Some((log, _)) => log.write_early(region, staged.waiting_runs())?,
-            None => {
-                staged.waiting_runs().try_for_each(|(offset, bytes)| region.write(offset, bytes))?
-            }
+    /// Stores a record whose payload of `len` bytes is `parts`.
+    pub(super) fn store_early(&mut self, parts: [&[u8]; 3], len: usize) -> Result<Ptr> {
+        let header = self.heap.blocks.framing.header_for(len);
+        let (ptr, padded) = self.heap.take_space(Purpose::Table, header + len)?;
+        let Blocks { region, lanes, framing, .. } = &mut self.heap.blocks;
+        let (offset, lane) = (ptr.offset(), lanes.lane(ptr.offset()));
+        let mut write = |offset, run: &[u8]| {
+            self.early.writes += 1;
+            write_run(&mut self.durable, region, offset, run)
+        };
+        if !lane.is_open_to(offset) {
+            lane.drain(&mut write)?;
         }
-        staged.dismiss_waiting();
-        self.early.writes += 1;
-        Ok(())
+        let block = &mut lane.add(offset, padded)[..header + len];
+        let mut start = header;
+        for part in parts {
+            block[start..][..part.len()].copy_from_slice(part);
+            start += part.len();
+        }
+        framing.seal(block, offset);
+        self.early.offsets.push(offset);
+        if lane.is_long() {
+            lane.drain(write)?;
+        }
+        Ok(ptr)
+    }
+
+    /// Writes the records that are still waiting for their neighbours.
+    #[inline]
+    pub(super) fn drain_early(&mut self) -> Result<()> {
+        let Blocks { region, lanes, .. } = &mut self.heap.blocks;
+        lanes.drain(|offset, run| write_run(&mut self.durable, region, offset, run))
     }
 
     /// Breaks the checksums of the records written since the last sync, from number `first` on. A
     /// damaged pointer must not find a value that was never committed.
     pub(super) fn void_early(&mut self, first: usize) {
         let mut offsets = self.early.offsets.split_off(first);
-        self.early.committed = first;
+        (self.early.staged_bytes, self.early.is_on, self.early.committed) = (0, false, first);
         // A poisoned pool's last commit may yet turn out to be durable.
         if offsets.is_empty() || self.is_poisoned {
             return;
@@ -85,5 +107,17 @@ impl Pool {
             Some((log, _)) => log.store_unlogged(region, voids),
             None => voids.try_for_each(|(offset, zeros)| region.write(offset, zeros)),
         };
+    }
+}
+
+fn write_run(
+    durable: &mut Option<(Log, Storage)>,
+    region: &mut Region,
+    offset: u64,
+    run: &[u8],
+) -> Result<()> {
+    match durable {
+        Some((log, _)) => log.write_early(region, offset, run),
+        None => region.write(offset, run),
     }
 }

@@ -5,12 +5,13 @@ mod shrink;
 mod transaction;
 pub mod view;
 
-use crate::block::parse;
+use crate::block::{BLOCK_HEADER, parse, too_short};
 use crate::heap::{Heap, Root};
 use crate::layout::{self, Format, Superblock};
 use crate::log::Log;
 use crate::versioned::Versioned;
-use crate::{Geometry, Protocol, Ptr, Purpose};
+use crate::write_set::Change;
+use crate::{Geometry, Parts, Protocol, Ptr, Purpose};
 use early::Early;
 use nvstore_emulator::{Access, Error, Result, Storage};
 use shrink::Shrinking;
@@ -190,8 +191,10 @@ impl Pool {
     /// Hints that a transaction is beginning, perhaps on another processor than the last.
     #[inline]
     pub fn expect_write(&self) {
-        self.heap.blocks.staged.claim();
-        self.durable.iter().for_each(|(log, _)| log.claim(&self.heap.blocks.region));
+        if self.heap.blocks.staged.is_empty() {
+            self.heap.blocks.staged.claim();
+            self.durable.iter().for_each(|(log, _)| log.claim(&self.heap.blocks.region));
+        }
     }
 
     /// A block's payload, verified, to change.
@@ -201,11 +204,26 @@ impl Pool {
         self.heap.blocks.edit(ptr)
     }
 
+    /// The same for a block that has just been read or prefetched, through `change`. That says what
+    /// it has written, which spares the sync a search.
+    #[inline(always)]
+    pub fn edit_parts(
+        &mut self,
+        ptr: Ptr,
+        change: impl FnOnce(&mut [u8]) -> Result<Parts>,
+    ) -> Result<()> {
+        self.ensure_writable()?;
+        self.heap.blocks.edit_parts(ptr, change)
+    }
+
     /// Verifies a block that has just been read, and overwrites the part of its payload that starts at `at`.
     #[inline]
     pub fn patch(&mut self, ptr: Ptr, at: usize, bytes: &[u8]) -> Result<()> {
-        self.ensure_writable()?;
-        self.heap.blocks.patch(ptr, at, bytes)
+        let range = at..at + bytes.len();
+        self.edit_parts(ptr, |payload| {
+            payload.get_mut(range.clone()).ok_or_else(too_short)?.copy_from_slice(bytes);
+            Ok(Parts::new(0, [range, 0..0]))
+        })
     }
 
     /// A new block with a zeroed payload of `len` bytes.
@@ -220,6 +238,12 @@ impl Pool {
     pub fn store(&mut self, purpose: Purpose, parts: [&[u8]; 3]) -> Result<Ptr> {
         let len = parts.iter().map(|part| part.len()).sum();
         self.admit(len)?;
+        if purpose == Purpose::Table {
+            if self.early.is_on {
+                return self.store_early(parts, len);
+            }
+            self.early.staged_bytes += BLOCK_HEADER + len;
+        }
         Ok(self.heap.allocate(purpose, parts, len)?.0)
     }
 
@@ -248,13 +272,13 @@ impl Pool {
     #[inline]
     pub fn is_new(&self, ptr: Ptr) -> bool {
         let staged = &self.heap.blocks.staged;
-        staged.find(ptr.offset()).is_some_and(|position| staged.change(position).is_new())
+        staged.find(ptr.offset()).is_some_and(|position| staged.change(position) == Change::New)
     }
 
     /// The offsets of the blocks allocated since the last sync.
     pub fn new_offsets(&self) -> impl Iterator<Item = u64> {
         let all = self.heap.blocks.staged.iter().map(|(staged, _)| staged);
-        all.filter(|staged| staged.change.is_new()).map(|staged| staged.offset)
+        all.filter(|staged| staged.change == Change::New).map(|staged| staged.offset)
     }
 
     /// Runs `work` on a pool or its owner, with access to the space that is held back so that a

@@ -11,6 +11,7 @@ impl Pool {
     /// Finds the space that a sync of everything so far could need, so that it cannot give `Full`.
     pub fn prepare(&mut self) -> Result<()> {
         self.ensure_writable()?;
+        self.drain_early()?;
         self.durable.iter().try_for_each(|(log, _)| log.prepare(&mut self.heap, &self.frees))
     }
 
@@ -18,6 +19,7 @@ impl Pool {
     #[inline]
     pub fn commit(&mut self) {
         self.heap.blocks.staged.commit();
+        self.heap.blocks.lanes.commit();
         self.heap.commit_index();
         self.early.commit();
         self.committed.0.follow(&self.heap.root);
@@ -29,6 +31,7 @@ impl Pool {
     /// Forgets the open transaction.
     pub fn rollback(&mut self) {
         self.heap.blocks.staged.rollback();
+        self.heap.blocks.lanes.rollback();
         self.void_early(self.early.committed);
         self.heap.rollback_index();
         self.heap.root = self.committed.0;
@@ -77,7 +80,7 @@ impl Pool {
 
     #[inline]
     fn write_out(&mut self) -> Result<(), Failure> {
-        self.ensure_writable().map_err(Failure::Refused)?;
+        self.ensure_writable().and_then(|()| self.drain_early()).map_err(Failure::Refused)?;
         let free_from = self.heap.root.top.get();
         if !self.frees.is_empty() {
             let mut frees = self.frees.drain(..);
@@ -133,6 +136,7 @@ impl Pool {
     #[inline]
     fn start_afresh(&mut self) {
         self.heap.blocks.staged.clear();
+        self.heap.blocks.lanes.clear();
         self.early.forget();
         self.commit();
     }

@@ -3,21 +3,16 @@
 //! No live byte changes before a sync, so a rollback only forgets. Committed transactions that
 //! await a sync stay here; a later one that changes the same block gets its own copy.
 
-mod waiting;
-
-use crate::Scratch;
+use crate::{Parts, Scratch};
 use foldhash::HashMap;
 use nvstore_emulator::{claim, reserve};
 use std::ops::Range;
-use waiting::Waiting;
 
 /// How a staged block differs from the region.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Change {
     /// It lies in free space, so it is written there directly and once.
     New,
-    /// The same, and it may be written before the sync.
-    NewRecord,
     /// It is live: the words that differ go through the log.
     Edited,
     /// What the region holds there means nothing, yet may be live until the commit: all of it
@@ -29,13 +24,6 @@ pub enum Change {
     Dropped,
 }
 
-impl Change {
-    #[inline]
-    pub fn is_new(self) -> bool {
-        matches!(self, Self::New | Self::NewRecord)
-    }
-}
-
 #[derive(Debug, Clone, Copy)]
 pub struct Staged {
     pub offset: u64,
@@ -44,20 +32,11 @@ pub struct Staged {
     /// With the zeros that follow, which let a new block be streamed in whole lines.
     padded: u32,
     pub change: Change,
-    /// The start and end of all that differs in an edited block but its checksum, or `UNKNOWN`.
-    patched: [u32; 2],
+    /// All that differs in an edited block, if that is known without comparing.
+    pub parts: Option<Parts>,
 }
 
-const UNKNOWN: [u32; 2] = [0; 2];
-
 impl Staged {
-    /// The one range that has been changed, if that is known without comparing.
-    #[inline]
-    pub fn patched(&self) -> Option<Range<usize>> {
-        let [start, end] = self.patched;
-        (self.patched != UNKNOWN).then_some(start as usize..end as usize)
-    }
-
     #[inline]
     fn block(&self) -> Range<usize> {
         self.start..self.start + self.size as usize
@@ -94,7 +73,6 @@ pub struct WriteSet {
     index: HashMap<u64, usize>,
     /// How many of `staged` belong to committed transactions.
     committed: usize,
-    waiting: Waiting,
     /// Counts transactions.
     number: u64,
 }
@@ -141,16 +119,18 @@ impl WriteSet {
     /// The open transaction's own copy of a staged block.
     #[inline]
     pub fn edit(&mut self, position: usize) -> &mut [u8] {
-        self.staged[position].patched = UNKNOWN;
-        let staged = self.staged[position];
-        if position >= self.committed {
-            return &mut self.bytes[staged.block()];
+        if position < self.committed {
+            return self.copy_committed(position);
         }
-        let start = self.bytes.len();
+        let staged = &mut self.staged[position];
+        staged.parts = None;
+        &mut self.bytes[staged.block()]
+    }
+
+    fn copy_committed(&mut self, position: usize) -> &mut [u8] {
+        let (staged, start) = (self.staged[position], self.bytes.len());
         self.bytes.extend_from_within(staged.with_padding());
-        // This copy has to stay, to hide the committed one.
-        let change = if staged.change.is_new() { Change::New } else { staged.change };
-        self.push(Staged { start, change, ..staged })
+        self.push(Staged { start, parts: None, ..staged })
     }
 
     /// Stages a copy of a live block that is not staged yet.
@@ -174,18 +154,15 @@ impl WriteSet {
         reserve(&mut self.bytes, padded);
         parts.iter().for_each(|part| self.bytes.extend_from_slice(part));
         self.bytes.resize(start + padded, 0);
-        if change == Change::NewRecord {
-            self.waiting.record_bytes += padded;
-        }
         let (size, padded) = (size as u32, padded as u32);
-        self.push(Staged { offset, change, start, size, padded, patched: UNKNOWN })
+        self.push(Staged { offset, change, start, size, padded, parts: None })
     }
 
-    /// Notes that the copy staged last differs from the region in this range alone.
+    /// Notes that the copy staged last differs from the region in these parts alone.
     #[inline]
-    pub fn note_patch(&mut self, range: Range<usize>) {
+    pub fn note_parts(&mut self, parts: Parts) {
         if let Some(newest) = self.staged.last_mut() {
-            newest.patched = [range.start as u32, range.end as u32];
+            newest.parts = Some(parts);
         }
     }
 
@@ -234,14 +211,20 @@ impl WriteSet {
 
     /// Bytes in the new blocks.
     pub fn new_bytes(&self) -> usize {
-        let new = self.staged.iter().filter(|staged| staged.change.is_new());
+        let new = self.staged.iter().filter(|staged| staged.change == Change::New);
         new.map(|staged| staged.padded as usize).sum()
     }
 
     /// The offset and bytes of each run of new blocks that follow each other.
     #[inline]
     pub fn new_runs(&self) -> impl Iterator<Item = (u64, &[u8])> {
-        runs(&self.staged, &self.bytes, Change::is_new)
+        let follows = |one: &Staged, next: &Staged| {
+            one.change == next.change && one.offset + u64::from(one.padded) == next.offset
+        };
+        let runs = self.staged.chunk_by(follows).filter(|run| run[0].change == Change::New);
+        runs.map(|run| {
+            (run[0].offset, &self.bytes[run[0].start..run[run.len() - 1].with_padding().end])
+        })
     }
 
     /// Calls `seal` on every block that will be written with a header.
@@ -258,7 +241,6 @@ impl WriteSet {
     pub fn commit(&mut self) {
         self.committed = self.staged.len();
         self.hidden.clear();
-        self.wait_from_here();
         self.number += 1;
     }
 
@@ -269,7 +251,6 @@ impl WriteSet {
         {
             self.bytes.truncate(staged.start);
         }
-        self.wait_from_here();
     }
 
     /// Undoes the last `push`.
@@ -298,18 +279,4 @@ impl WriteSet {
         self.bytes.release();
         self.commit();
     }
-}
-
-/// The offset and bytes of each run of chosen blocks that follow each other in the region.
-#[inline]
-fn runs<'a>(
-    staged: &'a [Staged],
-    bytes: &'a [u8],
-    is_chosen: impl Fn(Change) -> bool,
-) -> impl Iterator<Item = (u64, &'a [u8])> {
-    let follows = |one: &Staged, next: &Staged| {
-        one.change == next.change && one.offset + u64::from(one.padded) == next.offset
-    };
-    let chosen = staged.chunk_by(follows).filter(move |run| is_chosen(run[0].change));
-    chosen.map(|run| (run[0].offset, &bytes[run[0].start..run[run.len() - 1].with_padding().end]))
 }
