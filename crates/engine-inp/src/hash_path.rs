@@ -20,6 +20,9 @@ const RECORDS_PER_BUCKET: u64 = 4;
 /// the tags would be too weak, and the table starts again empty.
 const DOUBLINGS: u32 = 6;
 
+/// It also starts again when it outgrows this, which loses few keys and puts the next loss far off.
+const SMALL_INDEX_BITS: u32 = 14;
+
 /// The table is made after one use for this many buckets, when the descents have cost about as
 /// much as zeroing it will. A process that reads a few keys never makes it.
 const BUCKETS_PER_COLD_USE: u64 = 8;
@@ -141,7 +144,8 @@ impl HashPath {
     fn grow(&mut self, index_bits: u32) {
         self.index_bits = index_bits;
         let Some(Some(old)) = self.buckets.take() else { return };
-        if index_bits - old.tag_depth > DOUBLINGS {
+        let was_small = (old.index_bits..index_bits).contains(&SMALL_INDEX_BITS);
+        if was_small || index_bits - old.tag_depth > DOUBLINGS {
             self.buckets = OnceLock::from(self.empty(index_bits));
             return;
         }

@@ -9,6 +9,7 @@
 mod checkpoint;
 mod hash_path;
 mod nvm;
+mod rows;
 mod table;
 mod traditional;
 

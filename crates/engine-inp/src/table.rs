@@ -1,6 +1,7 @@
 //! Records in a pool, updated where they lie.
 
 use crate::hash_path::{HashPath, KeyHash};
+use crate::rows::Rows;
 use nvstore_emulator::{Storage, reserve};
 use nvstore_engine_core::{
     Config, Direction, Error, Event, Footprint, KeyRange, Record, Result, Tree, Updates, Visitor,
@@ -23,6 +24,8 @@ pub struct Table {
     pub pool: Pool,
     tree: Tree,
     hash_path: Option<HashPath>,
+    /// Used only with the hash path.
+    rows: Rows,
     /// The keys given a new block since the last sync, which a rollback takes off the hash path.
     moved: Vec<(KeyHash, Ptr)>,
     /// How many of the last of them are new keys, and not on the path yet. They go there
@@ -46,13 +49,14 @@ impl Table {
         let pool = open_pool()?;
         let hash_path =
             config.hash_path.then(|| HashPath::new(storage, pool.root(RECORDS), config.memory));
-        Ok(Self { pool, tree, hash_path, moved: Vec::new(), lagging: 0 })
+        let rows = Rows::new(pool.root(RECORDS));
+        Ok(Self { pool, tree, hash_path, rows, moved: Vec::new(), lagging: 0 })
     }
 
     #[inline]
     pub fn get(&self, key: &[u8], value: &mut Vec<u8>) -> Result<bool> {
         let hash = KeyHash::of(key);
-        let shortcut = self.candidate(hash).and_then(|ptr| Record::read(&self.pool, ptr).ok());
+        let shortcut = self.candidate(key, hash).and_then(|ptr| Record::read(&self.pool, ptr).ok());
         let record = match shortcut.filter(|record| record.key == key) {
             Some(record) => record,
             None => match self.search(key, hash)? {
@@ -74,7 +78,7 @@ impl Table {
         self.pool.expect_write();
         if let Some(record) = self.tree.append(&mut self.pool, Record::new(key, value))? {
             self.pool.set_root(RECORDS, self.records() + 1);
-            self.note_new(hash, record);
+            self.note_new(key, hash, record);
             return Ok(());
         }
         // Without a hit on the hash path the key is most likely new, and one descent will do.
@@ -149,8 +153,10 @@ impl Table {
     /// Moves blocks for [`Pool::shrink`].
     pub fn relocate(&mut self, blocks: &[Ptr]) -> Result<()> {
         let mut root = self.root();
-        let forget =
-            |key: &[u8]| self.hash_path.iter().for_each(|path| path.set(KeyHash::of(key), None));
+        let forget = |key: &[u8]| {
+            self.hash_path.iter().for_each(|path| path.set(KeyHash::of(key), None));
+            self.rows.forget(key);
+        };
         for &block in blocks {
             self.tree.relocate(&mut self.pool, &mut root, block, forget)?;
         }
@@ -167,7 +173,7 @@ impl Table {
     }
 
     pub fn footprint(&self) -> Footprint {
-        let index = self.hash_path.as_ref().map_or(0, HashPath::bytes);
+        let index = self.hash_path.as_ref().map_or(0, HashPath::bytes) + self.rows.bytes();
         Footprint::from(self.pool.usage()) + Footprint { index, ..Footprint::default() }
     }
 
@@ -185,14 +191,17 @@ impl Table {
     }
 
     #[inline(always)]
-    fn candidate(&self, hash: KeyHash) -> Option<Ptr> {
-        self.hash_path.as_ref()?.candidate(hash)
+    fn candidate(&self, key: &[u8], hash: KeyHash) -> Option<Ptr> {
+        let path = self.hash_path.as_ref()?;
+        path.prefetch(hash);
+        self.rows.prefetch(&self.pool, key);
+        path.candidate(hash)
     }
 
     /// The key's record by the hash path, unverified: for callers that verify it as they edit it.
     #[inline(always)]
     fn shortcut(&self, key: &[u8], hash: KeyHash) -> Option<(Ptr, Record<'_>)> {
-        let ptr = self.candidate(hash)?;
+        let ptr = self.candidate(key, hash)?;
         let record = Record::read_unverified(&self.pool, ptr).ok()?;
         (record.key == key).then_some((ptr, record))
     }
@@ -203,6 +212,7 @@ impl Table {
         let found = Tree::get(&self.pool, self.root(), key)?;
         if let (Some(path), Some((ptr, _))) = (&self.hash_path, found) {
             path.set(hash, Some(ptr));
+            self.rows.note_found(&self.pool, key, ptr);
         }
         Ok(found)
     }
@@ -218,26 +228,28 @@ impl Table {
         self.pool.set_root(RECORDS, records);
         old.into_iter().for_each(|old| self.pool.free(old));
         match (old, record) {
-            (None, Some(record)) => self.note_new(hash, record),
+            (None, Some(record)) => self.note_new(key, hash, record),
             (None, None) => {}
-            (Some(_), _) => self.note_replaced(hash, record),
+            (Some(_), _) => self.note_replaced(key, hash, record),
         }
         Ok(old.is_some())
     }
 
     #[inline]
-    fn note_new(&mut self, hash: KeyHash, record: Ptr) {
+    fn note_new(&mut self, key: &[u8], hash: KeyHash, record: Ptr) {
         if self.hash_path.is_some() {
             reserve(&mut self.moved, 1);
             self.moved.push((hash, record));
             self.lagging += 1;
+            self.rows.note_new(&self.pool, key, record, self.records());
         }
     }
 
-    fn note_replaced(&mut self, hash: KeyHash, record: Option<Ptr>) {
+    fn note_replaced(&mut self, key: &[u8], hash: KeyHash, record: Option<Ptr>) {
         self.catch_up();
         if let Some(path) = &self.hash_path {
             path.set(hash, record);
+            self.rows.forget(key);
             self.moved.extend(record.map(|record| (hash, record)));
         }
     }

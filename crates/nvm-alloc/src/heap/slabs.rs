@@ -6,7 +6,7 @@
 use super::classes::{Class, MOST_CLASSES};
 use super::{Heap, role};
 use crate::block::{BLOCK_HEADER, parse, parse_mut};
-use crate::{Parts, Ptr, Purpose, layout};
+use crate::{MAX_POOL, Parts, Ptr, Purpose, layout};
 use nvstore_emulator::{Error, LINE, Result};
 use zerocopy::little_endian::{U16, U32};
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout, Unaligned};
@@ -76,6 +76,19 @@ impl Heap {
         let bitmap_len = (chunk / size).div_ceil(8) as usize;
         let first = (BLOCK_HEADER + size_of::<Slab>() + bitmap_len).next_multiple_of(LINE) as u32;
         Slots { first: first.into(), count: ((chunk - first) / size) as usize, bitmap_len }
+    }
+
+    /// The block `steps` slots from a small one, if the chunks on the way are slabs of its class.
+    #[inline]
+    pub fn neighbour(&self, ptr: Ptr, steps: i16) -> Option<Ptr> {
+        let (class, steps) = (self.classes.of(ptr.size()?)?, i32::from(steps));
+        let (slots, within) = (self.slots(class), ptr.offset() & (self.chunk_size() - 1));
+        let (size, used) = (class.size() as i32, (slots.count * class.size()) as i32);
+        let chunks =
+            (within as i32 - slots.first as i32 + steps * size).checked_div_euclid(used)?;
+        let gaps = i64::from(chunks) * (self.chunk_size() as i64 - i64::from(used));
+        let offset = ptr.offset().checked_add_signed(i64::from(steps * size) + gaps)?;
+        (offset < MAX_POOL).then(|| Ptr::from_parts(offset, ptr.shape()))
     }
 
     #[inline]

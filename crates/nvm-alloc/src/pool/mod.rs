@@ -188,6 +188,13 @@ impl Pool {
         self.heap.blocks.prefetch(ptr);
     }
 
+    /// Where a heap that only grows puts the small block of the same size that comes `steps` later.
+    /// Anything may be there, so this is good only to [prefetch](Pool::prefetch).
+    #[inline]
+    pub fn neighbour(&self, ptr: Ptr, steps: i16) -> Option<Ptr> {
+        self.heap.neighbour(ptr, steps)
+    }
+
     /// Hints that a transaction is beginning, perhaps on another processor than the last.
     #[inline]
     pub fn expect_write(&self) {
