@@ -69,13 +69,19 @@ mod arch {
                 unsafe { x86::_mm_stream_si64(to.add(start).cast(), i64::from_ne_bytes(unit)) }
             }
         }
-        for (index, pair) in pairs.iter().enumerate() {
+        let put = |index: usize, pair: &[u8; PAIR]| {
             // SAFETY: the caller's promise covers the store, and the load may be unaligned.
             unsafe {
                 let data = x86::_mm_loadu_si128(pair.as_ptr().cast());
                 x86::_mm_stream_si128(to.add(head.len() + index * PAIR).cast(), data);
             }
+        };
+        // The compiler does not unroll these stores itself.
+        let (fours, rest) = pairs.as_chunks::<4>();
+        for (index, four) in fours.iter().enumerate() {
+            (0..4).for_each(|within| put(4 * index + within, &four[within]));
         }
+        (4 * fours.len()..).zip(rest).for_each(|(index, pair)| put(index, pair));
     }
 
     #[inline]

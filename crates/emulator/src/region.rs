@@ -145,12 +145,20 @@ impl Region {
     }
 
     /// Hints that these bytes will be read soon. The device model does not see hints.
-    #[inline]
+    #[inline(always)]
     pub fn prefetch(&self, offset: u64, len: usize) {
         // The count depends on the length alone, so that the loop's end is predicted.
-        let first = self.base.wrapping_add(offset as usize);
-        (0..len.div_ceil(LINE)).for_each(|line| cpu::prefetch(first.wrapping_add(line * LINE)));
-        cpu::prefetch(first.wrapping_add(len.saturating_sub(1)));
+        let (first, last) = (self.base.wrapping_add(offset as usize), len.saturating_sub(1));
+        let fetch = |at: usize| cpu::prefetch(first.wrapping_add(at));
+        if last <= 2 * LINE {
+            return [0, last / 2, last].into_iter().for_each(fetch);
+        }
+        let mut at = 0;
+        while at + 3 * LINE <= last {
+            (0..4).for_each(|line| fetch(at + line * LINE));
+            at += 4 * LINE;
+        }
+        (0..4).rev().for_each(|line| fetch(last.saturating_sub(line * LINE)));
     }
 
     /// Hints that this line will be written soon.

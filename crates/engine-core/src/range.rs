@@ -11,6 +11,13 @@ pub enum Direction {
     Backward,
 }
 
+impl Direction {
+    /// The other one.
+    pub fn reversed(self) -> Self {
+        if self == Self::Forward { Self::Backward } else { Self::Forward }
+    }
+}
+
 /// Keys between two bounds, compared as bytes. Bounds that cross hold nothing.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct KeyRange<'a> {

@@ -13,6 +13,7 @@ const RECORDS_AHEAD: (usize, usize) = (3, 12);
 pub struct Cursor<'a> {
     pool: &'a Pool,
     direction: Direction,
+    end: Bound<&'a [u8]>,
     /// From the root down: each inner node, and the children that are still to come.
     path: Vec<(Node<'a>, Range<usize>)>,
     /// The records of one leaf, in the order of their visit.
@@ -29,8 +30,18 @@ impl<'a> Cursor<'a> {
         start: Bound<&[u8]>,
         direction: Direction,
     ) -> Result<Self> {
-        let mut cursor =
-            Self { pool, direction, path: Vec::new(), records: Vec::new(), next: 0, ahead: 0 };
+        Self::between(pool, root, (start, Bound::Unbounded), direction)
+    }
+
+    /// The same, and its last record is the last that `end` allows.
+    pub(super) fn between(
+        pool: &'a Pool,
+        root: Ptr,
+        (start, end): (Bound<&[u8]>, Bound<&'a [u8]>),
+        direction: Direction,
+    ) -> Result<Self> {
+        let (path, records) = Default::default();
+        let mut cursor = Self { pool, direction, end, path, records, next: 0, ahead: 0 };
         if !root.is_null() {
             let root = Node::read(pool, root, Trust::Verified)?;
             cursor.descend(root, start)?;
@@ -38,7 +49,7 @@ impl<'a> Cursor<'a> {
         Ok(cursor)
     }
 
-    /// The next record, or `None` at the end of the tree.
+    /// The next record, or `None` at the end.
     #[inline(always)]
     pub fn advance(&mut self) -> Result<Option<(Ptr, Record<'a>)>> {
         if self.next == self.records.len() && !self.enter_next_leaf()? {
@@ -86,9 +97,14 @@ impl<'a> Cursor<'a> {
 
     fn descend(&mut self, mut node: Node<'a>, start: Bound<&[u8]>) -> Result<()> {
         loop {
-            let mut rest = self.ahead_of(&node, start)?;
+            let mut rest = self.ahead_of(&node, start, self.direction)?;
             if node.is_leaf() {
-                self.enter(&node, rest);
+                let before_end = self.ahead_of(&node, self.end, self.direction.reversed())?;
+                if before_end.len() < node.count() {
+                    self.path.clear();
+                }
+                let start = rest.start.max(before_end.start);
+                self.enter(&node, start..rest.end.min(before_end.end).max(start));
                 return Ok(());
             }
             let index = take(&mut rest, self.direction).expect("an inner node has a child");
@@ -98,13 +114,18 @@ impl<'a> Cursor<'a> {
     }
 
     /// The entries of a leaf, or children of an inner node, that `start` leaves to visit.
-    fn ahead_of(&self, node: &Node, start: Bound<&[u8]>) -> Result<Range<usize>> {
+    fn ahead_of(
+        &self,
+        node: &Node,
+        start: Bound<&[u8]>,
+        direction: Direction,
+    ) -> Result<Range<usize>> {
         let end = node.count() + usize::from(!node.is_leaf());
         let (Bound::Included(key) | Bound::Excluded(key)) = start else { return Ok(0..end) };
         let found = node.search(self.pool, key, Trust::Verified)?;
         let (before, after) = (found.position, found.child());
         let is_included = matches!(start, Bound::Included(_));
-        Ok(match (self.direction, node.is_leaf()) {
+        Ok(match (direction, node.is_leaf()) {
             (Direction::Forward, true) if is_included => before..end,
             (Direction::Forward, _) => after..end,
             (Direction::Backward, true) => 0..if is_included { after } else { before },

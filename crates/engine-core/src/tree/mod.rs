@@ -86,7 +86,8 @@ impl Tree {
         match guess.and_then(|ptr| ptr.map(read).transpose()) {
             Ok(Some((ptr, record))) if record.key == key => Ok(Some((ptr, record))),
             Ok(None) if is_provable => {
-                path[..depth].iter().try_for_each(|&ptr| pool.read(ptr).map(drop)).map(|()| None)
+                let verify = |&ptr| pool.read_fetched(ptr, true).map(drop);
+                path[..depth].iter().try_for_each(verify).map(|()| None)
             }
             _ => Self::get_verified(pool, root, key),
         }
@@ -134,9 +135,10 @@ impl Tree {
         direction: Direction,
         visit: &mut Visitor,
     ) -> Result<()> {
-        let mut cursor = Cursor::new(pool, root, range.start(direction), direction)?;
+        let bounds = (range.start(direction), range.start(direction.reversed()));
+        let mut cursor = Cursor::between(pool, root, bounds, direction)?;
         while let Some((_, record)) = cursor.advance()? {
-            if range.is_past(record.key, direction) || visit(record.key, record.value).is_break() {
+            if visit(record.key, record.value).is_break() {
                 break;
             }
         }

@@ -9,9 +9,6 @@ use std::cmp::Ordering;
 use std::ops::Range;
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
-/// About the square root of the entries in a node.
-const STRIDE: usize = 8;
-
 /// Set in the form of a packed leaf.
 const PACKED: u8 = 0x80;
 
@@ -179,9 +176,14 @@ impl<'a> Node<'a> {
     /// Adds all entries to `entries`.
     pub fn list_entries(&self, entries: &mut Vec<Entry>) {
         match self.entries {
-            Entries::Slots(slots) if self.is_leaf() => entries.extend((0..self.count).map(|at| {
-                Entry { head: slots.head(at), record: slots.record(at), child: Ptr::NULL }
-            })),
+            Entries::Slots(slots) if self.is_leaf() => {
+                entries.extend(slots.leaf_entries(0..self.count))
+            }
+            Entries::Packed(leaf) => {
+                let (head, record) = (leaf.heads(), leaf.records());
+                let entry = |at| Entry { head: head(at), record: record(at), child: Ptr::NULL };
+                entries.extend((0..self.count).map(entry));
+            }
             _ => entries.extend((0..self.count).map(|position| self.entry(position))),
         }
     }
@@ -203,11 +205,13 @@ impl<'a> Node<'a> {
         }
     }
 
-    /// Adds the records at `positions` to `records`.
+    /// Adds a leaf's records at `positions` to `records`.
     #[inline]
     pub fn list_records(&self, positions: Range<usize>, records: &mut Vec<Ptr>) {
         match self.entries {
-            Entries::Slots(slots) => records.extend(positions.map(|at| slots.record(at))),
+            Entries::Slots(slots) => {
+                records.extend(slots.leaf_entries(positions).map(|entry| entry.record))
+            }
             Entries::Packed(leaf) => records.extend(positions.map(leaf.records())),
         }
     }
@@ -247,16 +251,17 @@ impl<'a> Node<'a> {
         Ok(Found { position, is_match, read_records: true })
     }
 
-    /// How many entries have a head below `head`: first in whole strides, then within one. The
-    /// probes of each round wait for no other, and no branch depends on the key or the count.
+    /// How many entries have a head below `head`. Each round keeps a quarter. Its three probes wait
+    /// for no other, and no branch depends on the key or the count.
     #[inline(always)]
     fn rank(&self, head: Head, head_at: impl Fn(usize) -> Head) -> usize {
         let Some(last) = self.count().checked_sub(1) else { return 0 };
-        let is_below = |position: usize| usize::from(head_at(position.min(last)) < head);
-        let strides = (1..self.capacity / STRIDE + 1).map(|stride| is_below(stride * STRIDE - 1));
-        let start = STRIDE * strides.sum::<usize>();
-        let within: usize = (0..STRIDE - 1).map(|step| is_below(start + step)).sum();
-        (start + within).min(self.count())
+        let round = |start: usize, step: usize| {
+            let is_below = |probe: usize| head_at((start + probe * step - 1).min(last)) < head;
+            start + step * [1, 2, 3].map(is_below).map(usize::from).into_iter().sum::<usize>()
+        };
+        let start = if self.capacity < 64 { 0 } else { round(0, 64) };
+        round(round(round(start, 16), 4), 1).min(self.count())
     }
 
     fn break_tie(

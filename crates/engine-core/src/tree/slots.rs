@@ -70,6 +70,18 @@ impl<'a> Slots<'a> {
         }
     }
 
+    /// A leaf's entries at `positions`.
+    #[inline]
+    pub fn leaf_entries(self, positions: Range<usize>) -> impl Iterator<Item = Entry> {
+        let slots = self.entries.as_chunks::<LEAF_ENTRY>().0;
+        self.order[positions].iter().map(move |&slot| {
+            let mut entry = Entry::new_zeroed();
+            let bytes = slots.get(usize::from(slot)).unwrap_or(&[0; LEAF_ENTRY]);
+            entry.as_mut_bytes()[..LEAF_ENTRY].copy_from_slice(bytes);
+            entry
+        })
+    }
+
     #[inline]
     pub fn head(self, position: usize) -> Head {
         self.field(position, 0)

@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 impl Heap {
     /// Fails unless the allocated blocks are exactly `owned`, and the lists are whole.
     pub fn check(&self, mut owned: Vec<Ptr>) -> Result<()> {
-        owned.sort_unstable_by_key(|ptr| ptr.offset());
+        owned.sort_by_key(|ptr| ptr.offset());
         let mut census = Census { owned: owned.into_iter().peekable(), used: [0; 3] };
         let (mut free_runs, mut with_room) = (Vec::new(), BTreeMap::new());
         let mut offset = self.format.geometry.heap_start();
