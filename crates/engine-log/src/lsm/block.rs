@@ -19,6 +19,8 @@ struct RecordHeader {
 const HEADER: usize = size_of::<RecordHeader>();
 const OFFSET: usize = size_of::<U32>();
 
+const MOST_PREFETCHED: usize = 5 << 10;
+
 const _: () = assert!(HEADER == 3);
 
 fn malformed() -> Error {
@@ -59,6 +61,15 @@ impl<'a> Bytes<'a> {
         }
     }
 
+    /// Asks for the lines of a block at once. A search would wait for one after the other.
+    #[inline]
+    fn prefetch(self) {
+        if let Self::Cached { region, offset, len } = self {
+            let fetched = len.min(MOST_PREFETCHED);
+            region.prefetch(offset + (len - fetched) as u64, fetched);
+        }
+    }
+
     #[inline]
     fn value_at<T: FromBytes>(self, start: usize) -> Result<T> {
         parse(self.get(start..start.saturating_add(size_of::<T>()))?)
@@ -83,6 +94,7 @@ pub struct Block<'a> {
 impl<'a> Block<'a> {
     #[inline]
     pub fn new(bytes: Bytes<'a>) -> Result<Self> {
+        bytes.prefetch();
         let last = bytes.len().checked_sub(OFFSET).ok_or_else(malformed)?;
         let offsets = bytes.value_at::<U32>(last)?.get() as usize;
         let count = last.checked_sub(offsets).ok_or_else(malformed)? / OFFSET;
