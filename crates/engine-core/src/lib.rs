@@ -21,4 +21,4 @@ pub use nvstore_nvm_alloc::{Protocol, Scratch, UNFINISHED_POOL, checksum};
 pub use range::{Direction, KeyRange};
 pub use record::{Record, RecordKind};
 pub use snapshots::{Epoch, Snapshots};
-pub use tree::{Cursor, Tree, Updates};
+pub use tree::{Cursor, Sought, Tree, Updates};

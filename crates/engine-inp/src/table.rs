@@ -4,8 +4,8 @@ use crate::hash_path::{HashPath, KeyHash};
 use crate::rows::Rows;
 use nvstore_emulator::{Storage, reserve};
 use nvstore_engine_core::{
-    Config, Direction, Error, Event, Footprint, KeyRange, Record, Result, Tree, Updates, Visitor,
-    check_patch, check_sizes,
+    Config, Direction, Error, Event, Footprint, KeyRange, Record, Result, Sought, Tree, Updates,
+    Visitor, check_patch, check_sizes,
 };
 use nvstore_nvm_alloc::{Pool, Ptr, RootId};
 
@@ -16,6 +16,9 @@ const NODE_SIZE: usize = 1024;
 
 /// A longer value is replaced by a new block, which is written once and not through the log.
 const MAX_OVERWRITE: usize = 2048;
+
+/// After this many new keys in a row, the next is taken to be new.
+const MANY_NEW: u8 = 4;
 
 /// The room for more is given back after a sync.
 const KEPT_MOVES: usize = 16 << 10;
@@ -31,6 +34,8 @@ pub struct Table {
     /// How many of the last of them are new keys, and not on the path yet. They go there
     /// together, so that their misses overlap.
     lagging: usize,
+    /// How many of the last puts were of new keys.
+    new_in_a_row: u8,
 }
 
 impl AsMut<Pool> for Table {
@@ -50,7 +55,7 @@ impl Table {
         let hash_path =
             config.hash_path.then(|| HashPath::new(storage, pool.root(RECORDS), config.memory));
         let rows = Rows::new(pool.root(RECORDS));
-        Ok(Self { pool, tree, hash_path, rows, moved: Vec::new(), lagging: 0 })
+        Ok(Self { pool, tree, hash_path, rows, moved: Vec::new(), lagging: 0, new_in_a_row: 0 })
     }
 
     #[inline]
@@ -81,20 +86,29 @@ impl Table {
             self.note_new(key, hash, record);
             return Ok(());
         }
-        // Without a hit on the hash path the key is most likely new, and one descent will do.
-        let existing = match self.hash_path {
-            Some(_) => self.shortcut(key, hash),
-            None => self.search(key, hash)?,
-        };
-        if let Some((ptr, old)) = existing
-            && old.value.len() == value.len()
-            && value.len() <= MAX_OVERWRITE
+        // Among new keys the path is not asked, since that would wait for its bucket.
+        let hit = (self.new_in_a_row < MANY_NEW).then(|| self.shortcut(key, hash)).flatten();
+        let hit = hit.map(|(ptr, old)| (ptr, fits_over(&old, value)));
+        if let Some((ptr, true)) = hit {
+            return self.overwrite(ptr, value);
+        }
+        let sought = self.seek(key)?;
+        if let Some(ptr) = sought.record.filter(|_| hit.is_none() && value.len() <= MAX_OVERWRITE)
+            && Record::read(&self.pool, ptr).is_ok_and(|old| fits_over(&old, value))
         {
-            Record::edit_value(&mut self.pool, ptr)?.copy_from_slice(value);
-            return Ok(());
+            self.note_found(key, hash, ptr);
+            return self.overwrite(ptr, value);
         }
         let record = Record::new(key, value).store(&mut self.pool)?;
-        self.repoint(key, hash, Some(record)).map(drop)
+        self.repoint(&sought, hash, Some(record))
+    }
+
+    #[inline]
+    fn overwrite(&mut self, record: Ptr, value: &[u8]) -> Result<()> {
+        if self.new_in_a_row != 0 {
+            self.new_in_a_row = 0;
+        }
+        Record::edit_value(&mut self.pool, record).map(|old| old.copy_from_slice(value))
     }
 
     pub fn put_note(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
@@ -121,7 +135,10 @@ impl Table {
 
     pub fn delete(&mut self, key: &[u8]) -> Result<bool> {
         self.pool.ensure_writable()?;
-        self.repoint(key, KeyHash::of(key), None)
+        let hash = KeyHash::of(key);
+        self.hash_path.iter().for_each(|path| path.prefetch(hash));
+        let sought = self.seek(key)?;
+        self.repoint(&sought, hash, None).map(|()| sought.record.is_some())
     }
 
     pub fn scan(&self, range: KeyRange, direction: Direction, visit: &mut Visitor) -> Result<()> {
@@ -210,18 +227,28 @@ impl Table {
     #[inline(never)]
     fn search(&self, key: &[u8], hash: KeyHash) -> Result<Option<(Ptr, Record<'_>)>> {
         let found = Tree::get(&self.pool, self.root(), key)?;
-        if let (Some(path), Some((ptr, _))) = (&self.hash_path, found) {
-            path.set(hash, Some(ptr));
-            self.rows.note_found(&self.pool, key, ptr);
-        }
+        found.inspect(|&(ptr, _)| self.note_found(key, hash, ptr));
         Ok(found)
     }
 
-    /// Gives the key another record or none, frees the one that it had, and says if it had one.
-    fn repoint(&mut self, key: &[u8], hash: KeyHash, record: Option<Ptr>) -> Result<bool> {
-        self.hash_path.iter().for_each(|path| path.prefetch(hash));
-        let mut root = self.root();
-        let old = self.tree.set(&mut self.pool, &mut root, key, record)?;
+    #[inline]
+    fn note_found(&self, key: &[u8], hash: KeyHash, record: Ptr) {
+        if let Some(path) = &self.hash_path {
+            path.set(hash, Some(record));
+            self.rows.note_found(&self.pool, key, record);
+        }
+    }
+
+    #[inline]
+    fn seek<'k>(&mut self, key: &'k [u8]) -> Result<Sought<'k>> {
+        let root = self.root();
+        self.tree.seek(&mut self.pool, root, key)
+    }
+
+    /// Gives the key another record or none, and frees the one that it had.
+    fn repoint(&mut self, sought: &Sought, hash: KeyHash, record: Option<Ptr>) -> Result<()> {
+        let (mut root, key, old) = (self.root(), sought.key, sought.record);
+        self.tree.set_sought(&mut self.pool, &mut root, sought, record)?;
         self.pool.set_root(TREE, root.to_bits());
         let records =
             (self.records() + u64::from(record.is_some())).saturating_sub(u64::from(old.is_some()));
@@ -232,7 +259,7 @@ impl Table {
             (None, None) => {}
             (Some(_), _) => self.note_replaced(key, hash, record),
         }
-        Ok(old.is_some())
+        Ok(())
     }
 
     #[inline]
@@ -241,11 +268,13 @@ impl Table {
             reserve(&mut self.moved, 1);
             self.moved.push((hash, record));
             self.lagging += 1;
+            self.new_in_a_row = self.new_in_a_row.saturating_add(1);
             self.rows.note_new(&self.pool, key, record, self.records());
         }
     }
 
     fn note_replaced(&mut self, key: &[u8], hash: KeyHash, record: Option<Ptr>) {
+        self.new_in_a_row = 0;
         self.catch_up();
         if let Some(path) = &self.hash_path {
             path.set(hash, record);
@@ -274,4 +303,10 @@ impl Table {
             self.moved.clear();
         }
     }
+}
+
+/// Whether `value` is written where the old one lies.
+#[inline]
+fn fits_over(old: &Record, value: &[u8]) -> bool {
+    old.value.len() == value.len() && value.len() <= MAX_OVERWRITE
 }

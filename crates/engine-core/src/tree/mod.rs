@@ -18,15 +18,18 @@ mod merge;
 mod node;
 mod packed;
 mod relocate;
+mod seek;
 mod slots;
 mod update;
 
 pub use cursor::Cursor;
+pub use seek::Sought;
 
 use crate::{Direction, Error, Event, KeyRange, Record, Result, Visitor};
 use append::End;
 use node::{Found, Node, Trust};
 use nvstore_nvm_alloc::{Pool, Ptr};
+use seek::Step;
 
 /// A miss in a deeper tree descends twice.
 const REMEMBERED_LEVELS: usize = 8;
@@ -52,6 +55,8 @@ pub struct Tree {
     pub retired: Vec<Ptr>,
     /// The last leaf, if the last change added to its end and moved nothing.
     end: Option<End>,
+    /// From the root down, to the key that was sought last.
+    path: Vec<Step>,
 }
 
 impl Tree {
@@ -68,6 +73,7 @@ impl Tree {
             packs: 0,
             retired: Vec::new(),
             end: None,
+            path: Vec::new(),
         })
     }
 

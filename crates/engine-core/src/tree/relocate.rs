@@ -24,9 +24,8 @@ impl Tree {
         // Nothing says what the block is, so a reading that makes no sense is not damage.
         for guess in [key_of_record, key_in_node] {
             let Some(key) = guess(pool, block) else { continue };
-            let mut update = Update { tree: self, pool, key: &key, new: None, old: None };
-            if let Some(now) = update.relocate(*root, None, block.offset())? {
-                update.old.inspect(|_| moved(&key));
+            let mut update = Update { tree: self, pool };
+            if let Some(now) = update.relocate(*root, None, (&key, block.offset()), &mut moved)? {
                 *root = now;
                 return Ok(true);
             }
@@ -48,26 +47,32 @@ fn key_in_node(pool: &Pool, block: Ptr) -> Option<Vec<u8>> {
 }
 
 impl Update<'_> {
-    /// Where the node at `ptr` is now, if the block was at or under it.
-    fn relocate(&mut self, ptr: Ptr, parent_level: Option<u8>, offset: u64) -> Result<Option<Ptr>> {
+    /// Where the node at `ptr` is now, if the block at `offset` was it, or under it on the way to `key`.
+    fn relocate(
+        &mut self,
+        ptr: Ptr,
+        parent_level: Option<u8>,
+        (key, offset): (&[u8], u64),
+        moved: &mut impl FnMut(&[u8]),
+    ) -> Result<Option<Ptr>> {
         self.pool.verify(ptr)?;
         let node = Node::read_under(self.pool, ptr, parent_level, Trust::Deferred)?;
         if ptr.offset() == offset {
             return self.copy(ptr).map(Some);
         }
-        let found = node.search(self.pool, self.key, Trust::Verified)?;
+        let found = node.search(self.pool, key, Trust::Verified)?;
         let record = found.is_match.then(|| node.record(found.position));
         if let Some(old) = record.filter(|record| record.offset() == offset) {
             self.pool.read(old)?;
             let ptr = if node.is_packed() { self.unpack(ptr)? } else { ptr };
-            self.old = Some(old);
+            moved(key);
             let record = self.copy(old)?;
             return self.change(ptr, |node| node.set_record(found.position, record)).map(Some);
         } else if node.is_leaf() {
             return Ok(None);
         }
         let (child, level) = (node.child(found.child()), node.level);
-        let now = self.relocate(child, Some(level), offset)?;
+        let now = self.relocate(child, Some(level), (key, offset), moved)?;
         now.map(|now| self.repoint(ptr, found.child(), child, now)).transpose()
     }
 

@@ -5,6 +5,7 @@ use super::draft::Draft;
 use super::head::shared_len;
 use super::node::{Entry, Node, Trust};
 use super::packed::{self, Packed};
+use super::seek::{Sought, Step};
 use super::slots::NodeMut;
 use super::{Tree, Updates};
 use crate::{Record, Result};
@@ -40,9 +41,6 @@ struct Addition<'a> {
 pub(super) struct Update<'a> {
     pub tree: &'a mut Tree,
     pub pool: &'a mut Pool,
-    pub key: &'a [u8],
-    pub new: Option<Ptr>,
-    pub old: Option<Ptr>,
 }
 
 impl Tree {
@@ -55,22 +53,45 @@ impl Tree {
         key: &[u8],
         record: Option<Ptr>,
     ) -> Result<Option<Ptr>> {
+        let sought = self.seek(pool, *root, key)?;
+        self.set_sought(pool, root, &sought, record).map(|()| sought.record)
+    }
+
+    /// The same, for the key that was sought last.
+    pub fn set_sought(
+        &mut self,
+        pool: &mut Pool,
+        root: &mut Ptr,
+        sought: &Sought,
+        record: Option<Ptr>,
+    ) -> Result<()> {
         self.end = None;
-        let mut update = Update { tree: self, pool, key, new: record, old: None };
-        *root = update.apply_to_root(*root)?;
-        Ok(update.old)
+        let mut update = Update { tree: self, pool };
+        let Some(mut step) = update.tree.path.pop() else {
+            return record.into_iter().try_for_each(|first| update.plant(root, sought.key, first));
+        };
+        let mut outcome = update.change_leaf(step, sought, record)?;
+        while !matches!(outcome, Outcome::Kept(now) if now == step.node) {
+            let Some(parent) = update.tree.path.pop() else {
+                return update.new_root(outcome).map(|new| *root = new);
+            };
+            (outcome, step) = (update.follow(parent, step.node, outcome)?, parent);
+        }
+        Ok(())
     }
 }
 
 impl Update<'_> {
-    fn apply_to_root(&mut self, root: Ptr) -> Result<Ptr> {
-        if root.is_null() {
-            let Some(record) = self.new else { return Ok(root) };
-            let mut leaf = Draft::empty(0, Ptr::NULL);
-            leaf.insert(0, self.key, record, Ptr::NULL);
-            return self.store_new(&leaf, self.tree.node_size - BLOCK_HEADER);
-        }
-        match self.apply(root, None, true)? {
+    /// Gives an empty tree its first record.
+    fn plant(&mut self, root: &mut Ptr, key: &[u8], record: Ptr) -> Result<()> {
+        let mut leaf = Draft::empty(0, Ptr::NULL);
+        leaf.insert(0, key, record, Ptr::NULL);
+        self.store_new(&leaf, self.tree.node_size - BLOCK_HEADER).map(|leaf| *root = leaf)
+    }
+
+    /// The root, after this has become of the old one.
+    fn new_root(&mut self, outcome: Outcome) -> Result<Ptr> {
+        match outcome {
             Outcome::Kept(root) => Ok(root),
             Outcome::Sparse(root) => self.collapse(root),
             Outcome::Split(split) => {
@@ -95,30 +116,27 @@ impl Update<'_> {
         Ok(root)
     }
 
-    fn apply(&mut self, ptr: Ptr, parent_level: Option<u8>, is_last: bool) -> Result<Outcome> {
-        self.pool.verify(ptr)?;
-        let node = Node::read_under(self.pool, ptr, parent_level, Trust::Deferred)?;
-        let found = node.search(self.pool, self.key, Trust::Verified)?;
-        let position = found.position;
-        if node.is_leaf() {
-            self.old = found.is_match.then(|| node.record(position));
-            let ptr = if node.is_packed() && self.new.is_some() { self.unpack(ptr)? } else { ptr };
-            return match (self.old, self.new) {
-                (None, None) => Ok(Outcome::Kept(ptr)),
-                (None, Some(record)) => {
-                    let (key, child) = (self.key, Ptr::NULL);
-                    self.add(ptr, Addition { position, key, record, child, is_last })
-                }
-                (Some(_), Some(record)) => {
-                    self.change(ptr, |node| node.set_record(position, record)).map(Outcome::Kept)
-                }
-                (Some(_), None) => self.remove(ptr, position, None),
-            };
+    #[inline]
+    fn change_leaf(&mut self, step: Step, sought: &Sought, new: Option<Ptr>) -> Result<Outcome> {
+        let Step { node: ptr, index: position, is_last } = step;
+        let ptr = if sought.is_packed && new.is_some() { self.unpack(ptr)? } else { ptr };
+        match (sought.record, new) {
+            (None, None) => Ok(Outcome::Kept(ptr)),
+            (None, Some(record)) => {
+                let (key, child) = (sought.key, Ptr::NULL);
+                self.add(ptr, Addition { position, key, record, child, is_last })
+            }
+            (Some(_), Some(record)) => {
+                self.change(ptr, |node| node.set_record(position, record)).map(Outcome::Kept)
+            }
+            (Some(_), None) => self.remove(ptr, position, None),
         }
+    }
 
-        let index = found.child();
-        let (child, level) = (node.child(index), node.level);
-        match self.apply(child, Some(level), is_last && index == node.count())? {
+    /// Brings a parent up to date with what has become of its `child`.
+    fn follow(&mut self, parent: Step, child: Ptr, outcome: Outcome) -> Result<Outcome> {
+        let Step { node: ptr, index, is_last } = parent;
+        match outcome {
             Outcome::Kept(now) => self.repoint(ptr, index, child, now).map(Outcome::Kept),
             Outcome::Sparse(now) => {
                 let ptr = self.repoint(ptr, index, child, now)?;
