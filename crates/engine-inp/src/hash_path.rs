@@ -198,16 +198,23 @@ mod tests {
     use nvstore_emulator::sim::{Image, Sim};
     use nvstore_emulator::{Access, Medium};
 
+    fn hash(number: u64) -> KeyHash {
+        KeyHash::of(&number.to_le_bytes())
+    }
+
+    fn count_kept(path: &HashPath, records: u64) -> u64 {
+        let is_kept = |&number: &u64| path.candidate(hash(number)) == Some(Ptr::from_bits(number));
+        (1..=records).filter(is_kept).count() as u64
+    }
+
     fn filled(records: u64, memory: u64) -> (HashPath, u64) {
         let storage = Sim::new(Medium::Tmpfs, Image::new()).storage(Access::ReadWrite);
         let mut path = HashPath::new(&storage, 0, memory);
-        let hash = |number: u64| KeyHash::of(&number.to_le_bytes());
         for number in 1..=records {
             path.fit(number);
             path.set(hash(number), Some(Ptr::from_bits(number)));
         }
-        let is_kept = |&number: &u64| path.candidate(hash(number)) == Some(Ptr::from_bits(number));
-        let kept = (1..=records).filter(is_kept).count() as u64;
+        let kept = count_kept(&path, records);
         (path, kept)
     }
 
@@ -216,6 +223,14 @@ mod tests {
         let (path, kept) = filled(40_000, u64::MAX);
         assert!(kept > 39_000, "{kept}");
         assert!(path.bytes() <= 32 * 40_000);
+    }
+
+    #[test]
+    fn several_doublings_at_once_keep_every_key() {
+        let (mut path, kept) = filled(1000, u64::MAX);
+        path.fit(30_000);
+        assert_eq!(path.bytes(), 8192 * LINE as u64);
+        assert!(kept > 900 && count_kept(&path, 1000) == kept);
     }
 
     #[test]

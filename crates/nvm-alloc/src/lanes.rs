@@ -8,9 +8,6 @@ use nvstore_emulator::Result;
 /// Most transactions use fewer size classes.
 const LANES: usize = 64;
 
-/// A run of this many bytes is worth a fence or a system call, and is still in the cache.
-const LONG_RUN: usize = 16 << 10;
-
 pub struct Lanes {
     /// Empty unless a record has been added since the last sync.
     lanes: Vec<Lane>,
@@ -85,8 +82,8 @@ impl Lane {
     }
 
     #[inline]
-    pub fn is_long(&self) -> bool {
-        self.bytes.len() >= LONG_RUN
+    pub fn len(&self) -> usize {
+        self.bytes.len()
     }
 
     /// Adds `padded` zeros at `offset`, to which the lane is open unless it is empty.

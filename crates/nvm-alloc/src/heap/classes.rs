@@ -39,6 +39,11 @@ impl Classes {
         BANDED + self.halfway
     }
 
+    /// Those that the pool's chunks have room for.
+    pub fn all(self) -> impl Iterator<Item = Class> {
+        std::iter::successors(self.of(0), move |class| self.of(class.size() + 1))
+    }
+
     /// The smallest class that holds `size` bytes, or `None` if they need an extent.
     #[inline]
     pub fn of(self, size: usize) -> Option<Class> {

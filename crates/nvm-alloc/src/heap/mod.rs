@@ -25,7 +25,7 @@ use crate::{Geometry, Ptr, Purpose};
 use classes::{Classes, MOST_CLASSES};
 use nvstore_emulator::{LINE, Region, Result};
 use runs::{FreeRuns, RUN_HEADER, Run};
-use slabs::{ChunkNumber, OpenSlab, Slab};
+use slabs::{ChunkNumber, OpenSlab, Slab, Slots};
 use zerocopy::little_endian::U64;
 use zerocopy::{FromBytes, FromZeros, Immutable, IntoBytes, KnownLayout, Unaligned};
 
@@ -73,7 +73,8 @@ pub struct Heap {
     pub root: Versioned<Root>,
     pub format: Format,
     classes: Classes,
-    /// By class.
+    /// Both are by class.
+    slots: Box<[Slots; MOST_CLASSES]>,
     open_slabs: Box<[OpenSlab; MOST_CLASSES]>,
     pub max_size: u64,
     /// Whether allocations may take the space that is held back for deletes.
@@ -93,11 +94,13 @@ pub struct Heap {
 impl Heap {
     /// A heap that believes itself empty until `root` is set.
     pub fn new(region: Region, format: Format, max_size: u64) -> Self {
+        let classes = Classes::new(format);
         Self {
             blocks: Blocks::new(region, format),
             root: Versioned::new(Root::empty(format.geometry)),
             format,
-            classes: Classes::new(format),
+            classes,
+            slots: Slots::of_all(classes, format.geometry.chunk_size),
             open_slabs: Box::new([OpenSlab::NONE; MOST_CLASSES]),
             max_size,
             reserve_is_open: false,

@@ -3,7 +3,7 @@
 //! Each class keeps a doubly linked list of its slabs that have room. A slab that empties
 //! becomes a free run, so space freed in one size serves any other.
 
-use super::classes::{Class, MOST_CLASSES};
+use super::classes::{Class, Classes, MOST_CLASSES};
 use super::{Heap, role};
 use crate::block::{BLOCK_HEADER, parse, parse_mut};
 use crate::{MAX_POOL, Parts, Ptr, Purpose, layout};
@@ -34,7 +34,7 @@ pub struct Slab {
 const _: () = assert!(size_of::<Slab>() == 14);
 
 /// Where the blocks of one class lie in a chunk.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub struct Slots {
     pub first: u64,
     pub count: usize,
@@ -42,6 +42,18 @@ pub struct Slots {
 }
 
 impl Slots {
+    /// Those of every class, by its index.
+    pub fn of_all(classes: Classes, chunk_size: usize) -> Box<[Self; MOST_CLASSES]> {
+        let mut all = Box::new([Self::default(); MOST_CLASSES]);
+        for class in classes.all() {
+            let bitmap_len = (chunk_size / class.size()).div_ceil(8);
+            let first = (BLOCK_HEADER + size_of::<Slab>() + bitmap_len).next_multiple_of(LINE);
+            let count = (chunk_size - first) / class.size();
+            all[class.index()] = Self { first: first as u64, count, bitmap_len };
+        }
+        all
+    }
+
     #[inline]
     pub fn offset(self, slab: u64, class: Class, slot: usize) -> u64 {
         slab + self.first + (slot * class.size()) as u64
@@ -72,10 +84,7 @@ impl Heap {
 
     #[inline]
     pub(super) fn slots(&self, class: Class) -> Slots {
-        let (chunk, size) = (self.format.geometry.chunk_size as u32, class.size() as u32);
-        let bitmap_len = (chunk / size).div_ceil(8) as usize;
-        let first = (BLOCK_HEADER + size_of::<Slab>() + bitmap_len).next_multiple_of(LINE) as u32;
-        Slots { first: first.into(), count: ((chunk - first) / size) as usize, bitmap_len }
+        self.slots[class.index()]
     }
 
     /// The block `steps` slots from a small one, if the chunks on the way are slabs of its class.

@@ -7,7 +7,7 @@ use super::Log;
 use nvstore_emulator::{Region, Result};
 
 /// A shorter run is not worth a fence of its own.
-const STREAMED_FROM: usize = 1024;
+const STREAMED_FROM: usize = 256;
 
 impl Log {
     /// Writes a run of new blocks, which can be read at once.

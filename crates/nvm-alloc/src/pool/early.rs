@@ -14,6 +14,9 @@ use nvstore_emulator::{Region, Result, Storage};
 /// On a disk a commit after early writes takes two more syncs, so it waits for this much more.
 const DISK_FACTOR: usize = 4;
 
+/// A run this long is worth a fence or a system call, and is still in the cache.
+const RUNS_PER_CHUNK: usize = 4;
+
 #[derive(Default)]
 pub struct Early {
     /// Bytes in the records that the open transaction has staged.
@@ -77,7 +80,7 @@ impl Pool {
         }
         framing.seal(block, offset);
         self.early.offsets.push(offset);
-        if lane.is_long() {
+        if lane.len() >= self.heap.format.geometry.chunk_size / RUNS_PER_CHUNK {
             lane.drain(write)?;
         }
         Ok(ptr)

@@ -141,7 +141,6 @@ fn reads(node: &Node, bytes: usize) -> Result<Share> {
         })?;
         share.own = fields(json!({
             "fault_p50_ns": faults.median_ns(),
-            "bare_p50_ns": on_one.min(on_two),
             "bare_one_processor_p50_ns": on_one,
             "bare_two_processors_p50_ns": on_two,
             "fault_times_bare": faults.median_ns() / on_one.min(on_two),
