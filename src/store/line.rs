@@ -1,11 +1,13 @@
 //! Lets writers that are in line for one lock share a sync.
 //!
 //! A writer with others behind it hands the lock on and waits, and the last one syncs for all.
-//! Writers that a sync has just released are about to come back, so the last one lingers for them.
-//! Otherwise the first to return would always sync alone.
+//! Writers that a sync has just released are about to come back, or the first to return would always
+//! sync alone. So the group stays open until as many have joined. One member *lingers* meanwhile,
+//! with the lock free, and syncs if they do not come.
 
 use crate::{Error, Result};
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::ops::ControlFlow;
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -14,6 +16,9 @@ const LARGEST_GROUP: usize = 128;
 
 /// Lingering takes a processor, and lasts as long as the last sync did, up to this.
 const LONGEST_LINGER: Duration = Duration::from_micros(250);
+
+/// How often a member that has lingered in vain tries a lock that is taken.
+const RETRY: Duration = Duration::from_micros(100);
 
 #[derive(Default)]
 pub struct Line {
@@ -25,10 +30,22 @@ pub struct Line {
 
 /// The commits that are waiting for the next sync.
 #[derive(Default)]
-pub struct Group(Option<Arc<OnceLock<Result<()>>>>);
+pub struct Group {
+    shared: Option<Arc<Shared>>,
+    has_lingerer: bool,
+}
+
+#[derive(Default)]
+struct Shared {
+    is_syncing: AtomicBool,
+    outcome: OnceLock<Result<()>>,
+}
 
 /// A commit's place in a group, from which it learns how the sync went.
-pub struct Place(Arc<OnceLock<Result<()>>>);
+pub struct Place {
+    shared: Arc<Shared>,
+    linger: Option<Duration>,
+}
 
 impl Line {
     /// Stands in line while `lock` waits. The caller then has to join the group or end it.
@@ -39,24 +56,24 @@ impl Line {
         guard
     }
 
-    /// Whether the holder of the lock can leave its sync to the next writer.
-    pub fn is_followed(&self, group: &Group) -> bool {
-        let (size, is_queued) = (group.len() + 1, || self.queued.load(Relaxed) > 0);
-        if size >= LARGEST_GROUP {
-            return false;
+    /// A place in the group, if the holder of the lock can leave its sync to another.
+    pub fn join(&self, group: &mut Group) -> Option<Place> {
+        let (size, is_followed) = (group.len() + 1, self.queued.load(Relaxed) > 0);
+        if size >= LARGEST_GROUP || !is_followed && size >= self.expected.load(Relaxed) {
+            return None;
         }
-        if size < self.expected.load(Relaxed) {
-            yield_until(Duration::from_nanos(self.linger_ns.load(Relaxed)), is_queued);
-        }
-        is_queued()
+        let lingers = !is_followed && !std::mem::replace(&mut group.has_lingerer, true);
+        let linger = lingers.then(|| Duration::from_nanos(self.linger_ns.load(Relaxed)));
+        Some(Place { shared: Arc::clone(group.shared.get_or_insert_default()), linger })
     }
 
-    /// Runs the `sync` that serves the holder of the lock and `waiting` others.
-    pub fn serve(&self, waiting: usize, sync: impl FnOnce() -> Result<()>) -> Result<()> {
+    /// Runs the `sync` that serves the holder of the lock and `group`.
+    pub fn serve(&self, group: &Group, sync: impl FnOnce() -> Result<()>) -> Result<()> {
+        group.shared.iter().for_each(|shared| shared.is_syncing.store(true, Relaxed));
         let start = Instant::now();
         let outcome = sync();
         self.linger_ns.store(start.elapsed().min(LONGEST_LINGER).as_nanos() as u64, Relaxed);
-        self.expected.store(waiting + 1 + self.queued.load(Relaxed), Relaxed);
+        self.expected.store(group.len() + 1 + self.queued.load(Relaxed), Relaxed);
         outcome
     }
 }
@@ -64,22 +81,19 @@ impl Line {
 impl Group {
     #[inline]
     pub fn is_empty(&self) -> bool {
-        self.0.is_none()
+        self.shared.is_none()
     }
 
-    pub fn len(&self) -> usize {
-        self.0.as_ref().map_or(0, |shared| Arc::strong_count(shared) - 1)
-    }
-
-    pub fn join(&mut self) -> Place {
-        Place(Arc::clone(self.0.get_or_insert_default()))
+    fn len(&self) -> usize {
+        self.shared.as_ref().map_or(0, |shared| Arc::strong_count(shared) - 1)
     }
 
     /// Tells every commit how its sync went.
     #[inline]
     pub fn end(&mut self, outcome: &Result<()>) {
-        if let Some(shared) = self.0.take() {
-            shared.get_or_init(|| outcome.as_ref().map_err(Error::duplicate).copied());
+        if let Some(shared) = self.shared.take() {
+            self.has_lingerer = false;
+            shared.outcome.get_or_init(|| outcome.as_ref().map_err(Error::duplicate).copied());
         }
     }
 }
@@ -95,8 +109,33 @@ impl Drop for Group {
 }
 
 impl Place {
-    pub fn wait(self) -> Result<()> {
-        self.0.wait().as_ref().map_err(Error::duplicate).copied()
+    /// Ends with the outcome of the group's sync. Or, if it has lingered in vain, leaves the group and
+    /// goes on with the lock: the caller then has to sync.
+    ///
+    /// It never blocks on the lock, whose next holder could keep it long after the sync.
+    pub fn wait<Guard>(
+        self,
+        try_lock: impl Fn() -> Option<Guard>,
+        group_in: impl Fn(&Guard) -> &Group,
+    ) -> ControlFlow<Result<()>, Guard> {
+        let Self { shared, linger } = self;
+        if let Some(linger) = linger {
+            let is_served = || shared.is_syncing.load(Relaxed) || shared.outcome.get().is_some();
+            yield_until(linger, is_served);
+            while !is_served() {
+                let Some(guard) = try_lock() else {
+                    std::thread::sleep(RETRY);
+                    continue;
+                };
+                match &group_in(&guard).shared {
+                    Some(open) if Arc::ptr_eq(open, &shared) => {
+                        return ControlFlow::Continue(guard);
+                    }
+                    _ => break,
+                }
+            }
+        }
+        ControlFlow::Break(shared.outcome.wait().as_ref().map_err(Error::duplicate).copied())
     }
 }
 

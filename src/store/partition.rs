@@ -9,6 +9,7 @@ use super::window::Window;
 use crate::{Error, Result, Ticket};
 use nvstore_emulator::Sink;
 use nvstore_engine_core::{Engine, Pin};
+use std::ops::ControlFlow;
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard, TryLockError};
 
 /// Aligned so that the locks of two partitions never share a line.
@@ -83,9 +84,9 @@ impl Partition {
 
     /// Runs `work` as one transaction, and returns when that and all that it saw are durable.
     #[inline]
-    pub fn transact<T, E: From<Error>>(
-        &self,
-        mut state: Exclusive,
+    pub fn transact<'a, T, E: From<Error>>(
+        &'a self,
+        mut state: Exclusive<'a>,
         work: impl FnOnce(&mut State) -> Result<T, E>,
     ) -> Result<T, E> {
         state.ensure_whole()?;
@@ -96,9 +97,9 @@ impl Partition {
     }
 
     /// Runs `work` as one transaction, and syncs only if the window is full or others wait.
-    pub fn defer<T, E: From<Error>>(
-        &self,
-        mut state: Exclusive,
+    pub fn defer<'a, T, E: From<Error>>(
+        &'a self,
+        mut state: Exclusive<'a>,
         window: &Arc<Window>,
         work: impl FnOnce(&mut State) -> Result<T, E>,
     ) -> Result<(T, Ticket), E> {
@@ -116,21 +117,23 @@ impl Partition {
     }
 
     #[inline(always)]
-    fn sync(&self, mut state: Exclusive) -> Result<()> {
+    fn sync<'a>(&'a self, mut state: Exclusive<'a>) -> Result<()> {
         match &self.line {
-            Some(line) => Self::share_sync(line, state),
+            Some(line) => self.share_sync(line, state),
             None => state.sync(),
         }
     }
 
-    fn share_sync(line: &Line, mut state: Exclusive) -> Result<()> {
-        if line.is_followed(&state.group) {
-            let place = state.group.join();
+    fn share_sync<'a>(&'a self, line: &Line, mut state: Exclusive<'a>) -> Result<()> {
+        if let Some(place) = line.join(&mut state.group) {
             drop(state);
-            return place.wait();
+            state = match place.wait(|| self.try_lock(), |state| &state.group) {
+                ControlFlow::Break(outcome) => return outcome,
+                ControlFlow::Continue(state) => state,
+            };
         }
         let mut group = std::mem::take(&mut state.group);
-        let outcome = line.serve(group.len(), || state.sync());
+        let outcome = line.serve(&group, || state.sync());
         // Unlocked first, so that those who wake do not find the lock taken.
         drop(state);
         group.end(&outcome);
@@ -139,7 +142,7 @@ impl Partition {
 }
 
 #[inline]
-fn unless_taken<Guard>(attempt: Result<Guard, TryLockError<Guard>>) -> Option<Guard> {
+pub fn unless_taken<Guard>(attempt: Result<Guard, TryLockError<Guard>>) -> Option<Guard> {
     match attempt {
         Ok(guard) => Some(guard),
         Err(TryLockError::Poisoned(poisoned)) => Some(poisoned.into_inner()),

@@ -8,13 +8,14 @@
 use super::intent::Intent;
 use super::line::{Group, Line};
 use super::meta::partition_of;
-use super::partition::{Claim, Exclusive, State};
+use super::partition::{Claim, Exclusive, State, unless_taken};
 use super::turns::Caller;
 use super::writer::{Transaction, Writer, Writes};
 use super::{Store, lock};
 use crate::{Error, Result, Ticket};
 use nvstore_engine_core::journal::Op;
 use std::mem::take;
+use std::ops::ControlFlow;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::{Mutex, MutexGuard};
 
@@ -93,18 +94,18 @@ impl Store {
         let has_room = synced.is_ok() && len < BATCH_BYTES && !self.window.is_full();
         if has_room && due == Due::Later && group.is_empty() {
             open.leave(Claim::Deferred, group);
-        } else if has_room && len > 0 && line.as_ref().is_some_and(|line| line.is_followed(&group))
+        } else if let Some(line) = line.as_ref().filter(|_| has_room && len > 0)
+            && let Some(place) = line.join(&mut group)
         {
-            let place = group.join();
             open.leave(Claim::Awaited, group);
-            synced = place.wait();
+            synced = match place.wait(|| unless_taken(batch.try_lock()), |batch| &batch.group) {
+                ControlFlow::Break(outcome) => outcome,
+                ControlFlow::Continue(slot) => {
+                    self.open_batch(slot).and_then(|(open, group)| open.finish(group, Ok(())))
+                }
+            };
         } else {
-            synced = synced.and_then(|()| match line {
-                Some(line) => line.serve(group.len(), || open.commit(true)),
-                None => open.commit(true),
-            });
-            drop(open);
-            group.end(&synced);
+            synced = open.finish(group, synced);
         }
         let outcome = outcome.unwrap_or_else(|panic| resume_unwind(panic));
         synced.map_err(E::from).and(outcome)
@@ -138,6 +139,17 @@ impl Open<'_> {
     fn leave(mut self, claim: Claim, group: Group) {
         self.each(|state| state.claim = claim);
         *self.slot = Batch { writes: take(&mut self.writes), group };
+    }
+
+    /// Commits if all is well `so_far`, unlocks, and tells the group.
+    fn finish(mut self, mut group: Group, so_far: Result<()>) -> Result<()> {
+        let outcome = so_far.and_then(|()| match &self.store.spanning.line {
+            Some(line) => line.serve(&group, || self.commit(true)),
+            None => self.commit(true),
+        });
+        drop(self);
+        group.end(&outcome);
+        outcome
     }
 
     /// Finds all the space that the commit needs, so that a transaction that does not fit fails
