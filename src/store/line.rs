@@ -146,3 +146,36 @@ pub fn yield_until(patience: Duration, is_done: impl Fn() -> bool) {
         std::thread::yield_now();
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::sync::Mutex;
+
+    fn expecting(writers: usize) -> Line {
+        Line { expected: writers.into(), ..Line::default() }
+    }
+
+    #[test]
+    fn the_last_writer_that_is_expected_syncs_for_all() {
+        let (line, mut group) = (expecting(3), Group::default());
+        let places = [(); 2].map(|()| line.join(&mut group).unwrap());
+        assert!(line.join(&mut group).is_none());
+        let outcome = line.serve(&group, || Err(Error::Full));
+        group.end(&outcome);
+        for place in places {
+            let waited = place.wait(|| Some(Group::default()), |group| group);
+            assert!(matches!(waited, ControlFlow::Break(Err(Error::Full))));
+        }
+    }
+
+    #[test]
+    fn one_member_takes_the_sync_over_if_the_others_do_not_come() {
+        let (line, group) = (expecting(5), Mutex::new(Group::default()));
+        let [first, second] = [(); 2].map(|()| line.join(&mut group.lock().unwrap()).unwrap());
+        assert!(second.linger.is_none());
+        let waited = first.wait(|| group.try_lock().ok(), |group| group);
+        line.serve(&waited.continue_value().unwrap(), || Ok(())).unwrap();
+        assert_eq!(line.expected.load(Relaxed), 2);
+    }
+}

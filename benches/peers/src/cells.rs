@@ -150,6 +150,7 @@ fn headline() -> Vec<Cell> {
             value_len: 100,
             ..cell("small", &[READS, HALF_WHOLE, SIZE, memory, KILL])
         },
+        Cell { keys: Keys::Random(8), ..cell("scattered", &[READS, ("50% updates", play(half))]) },
         Cell { records: 1000, ..cell("few", &[KILL]) },
         Cell {
             records: 100_000,
