@@ -17,8 +17,8 @@ const LARGEST_GROUP: usize = 128;
 /// Lingering takes a processor, and lasts as long as the last sync did, up to this.
 const LONGEST_LINGER: Duration = Duration::from_micros(250);
 
-/// How often a member that has lingered in vain tries a lock that is taken.
-const RETRY: Duration = Duration::from_micros(100);
+/// The first and the longest pause of a member that has lingered in vain, and finds the lock taken.
+const PAUSES: [Duration; 2] = [Duration::from_micros(100), Duration::from_millis(2)];
 
 #[derive(Default)]
 pub struct Line {
@@ -122,9 +122,11 @@ impl Place {
         if let Some(linger) = linger {
             let is_served = || shared.is_syncing.load(Relaxed) || shared.outcome.get().is_some();
             yield_until(linger, is_served);
+            let [mut pause, longest_pause] = PAUSES;
             while !is_served() {
                 let Some(guard) = try_lock() else {
-                    std::thread::sleep(RETRY);
+                    std::thread::sleep(pause);
+                    pause = longest_pause.min(pause * 5 / 4);
                     continue;
                 };
                 match &group_in(&guard).shared {

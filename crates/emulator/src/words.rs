@@ -25,6 +25,12 @@ impl Words {
         Ok(Self { base: memory.span().0.cast(), count, tap, _memory: memory })
     }
 
+    /// How many words there are.
+    #[inline]
+    pub fn count(&self) -> usize {
+        self.count
+    }
+
     /// The `N` words from `index` on. Panics if they are out of bounds.
     #[inline]
     pub fn load<const N: usize>(&self, index: usize) -> [u64; N] {

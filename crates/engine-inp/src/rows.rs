@@ -4,10 +4,11 @@
 //! that differ in their last byte alone. One word says where its first record would be, so the
 //! table stays in the cache. A guess is only ever prefetched: a wrong one costs time, nothing else.
 
+use nvstore_emulator::{Storage, Words};
 use nvstore_engine_core::checksum;
 use nvstore_nvm_alloc::{Pool, Ptr};
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// A word is the pointer, this flag once two records have agreed on it, and a tag.
 const CONFIRMED: u64 = 1 << 47;
@@ -22,13 +23,19 @@ const MOST_WORDS: u64 = 128 << 10;
 
 const RECORDS_PER_WORD: u64 = 128;
 
+/// So that the words take a thirtieth of the memory budget at most.
+const MEMORY_PER_WORD: u64 = 512;
+
 /// The buckets of fewer records are in the cache themselves.
 const FEWEST_RECORDS: u64 = 100_000;
 
 pub struct Rows {
-    words: OnceLock<Box<[AtomicU64]>>,
+    /// `None` inside if there was no memory for them.
+    words: OnceLock<Option<Words>>,
     is_any_confirmed: AtomicBool,
     records: u64,
+    most_words: u64,
+    storage: Storage,
 }
 
 /// A key's row, and its place in it.
@@ -53,14 +60,21 @@ impl Seat {
     }
 
     #[inline]
-    fn word(self, words: &[AtomicU64]) -> &AtomicU64 {
-        &words[self.row as usize & (words.len() - 1)]
+    fn index(self, words: &Words) -> usize {
+        self.row as usize & (words.count() - 1)
+    }
+
+    #[inline]
+    fn word(self, words: &Words) -> u64 {
+        words.load::<1>(self.index(words))[0]
     }
 }
 
 impl Rows {
-    pub fn new(records: u64) -> Self {
-        Self { words: OnceLock::new(), is_any_confirmed: AtomicBool::new(false), records }
+    pub fn new(storage: &Storage, records: u64, memory: u64) -> Self {
+        let most_words = (memory / MEMORY_PER_WORD).clamp(FEWEST_WORDS, MOST_WORDS);
+        let (words, is_any_confirmed) = Default::default();
+        Self { words, is_any_confirmed, records, most_words, storage: storage.clone() }
     }
 
     /// Starts to fetch the key's record, if its row is known.
@@ -74,7 +88,7 @@ impl Rows {
     #[inline]
     fn guess(&self, pool: &Pool, key: &[u8]) -> Option<Ptr> {
         let seat = Seat::of(key)?;
-        let word = seat.word(self.words.get()?).load(Relaxed);
+        let word = seat.word(self.words()?);
         let first = Ptr::from_bits(word & Ptr::TABLE_MASK);
         (word & !Ptr::TABLE_MASK == seat.tag() | CONFIRMED)
             .then(|| pool.neighbour(first, seat.place.into()))?
@@ -101,52 +115,60 @@ impl Rows {
     #[inline]
     pub fn forget(&self, key: &[u8]) {
         if self.is_any_confirmed.load(Relaxed)
-            && let Some((seat, words)) = Seat::of(key).zip(self.words.get())
-            && seat.word(words).load(Relaxed) & TAG == seat.tag()
+            && let Some((seat, words)) = Seat::of(key).zip(self.words())
+            && seat.word(words) & TAG == seat.tag()
         {
-            seat.word(words).store(0, Relaxed);
+            words.store(seat.index(words), 0);
         }
     }
 
     pub fn bytes(&self) -> u64 {
-        self.words.get().map_or(0, |words| size_of_val(&**words) as u64)
+        self.words().map_or(0, |words| (words.count() * size_of::<u64>()) as u64)
+    }
+
+    #[inline]
+    fn words(&self) -> Option<&Words> {
+        self.words.get()?.as_ref()
     }
 
     fn learn(&self, pool: &Pool, key: &[u8], record: Ptr) {
         let Some(seat) = Seat::of(key) else { return };
         let Some(first) = pool.neighbour(record, -i16::from(seat.place)) else { return };
-        let word = seat.word(self.words.get_or_init(|| self.empty()));
-        let (old, new) = (word.load(Relaxed), seat.tag() | first.to_bits());
+        let Some(words) = self.words.get_or_init(|| self.empty()) else { return };
+        let (old, new) = (seat.word(words), seat.tag() | first.to_bits());
         if old == new {
-            word.store(new | CONFIRMED, Relaxed);
+            words.store(seat.index(words), new | CONFIRMED);
             if !self.is_any_confirmed.load(Relaxed) {
                 self.is_any_confirmed.store(true, Relaxed);
             }
         } else if old & CONFIRMED == 0 {
-            word.store(new, Relaxed);
+            words.store(seat.index(words), new);
         }
     }
 
     fn fit(&mut self, records: u64) {
         self.records = records;
-        let Some(old) = self.words.get().filter(|old| old.len() < self.wanted_words()) else {
+        let Some(old) = self.words().filter(|old| old.count() < self.wanted_words()) else {
             return;
         };
-        let new = self.empty();
-        for (index, word) in (0..).zip(old).map(|(index, word)| (index, word.load(Relaxed))) {
-            let row = (word >> TAG_SHIFT) * FEWEST_WORDS + index % FEWEST_WORDS;
-            Seat { row, place: 0 }.word(&new).fetch_or(word, Relaxed);
+        let Some(new) = self.empty() else { return };
+        for index in 0..old.count() {
+            let [word] = old.load(index);
+            let row = (word >> TAG_SHIFT) * FEWEST_WORDS + index as u64 % FEWEST_WORDS;
+            if word != 0 {
+                new.store(Seat { row, place: 0 }.index(&new), word);
+            }
         }
-        self.words = OnceLock::from(new);
+        self.words = OnceLock::from(Some(new));
     }
 
     fn wanted_words(&self) -> usize {
-        (self.records / RECORDS_PER_WORD).clamp(FEWEST_WORDS, MOST_WORDS).next_power_of_two()
+        (self.records / RECORDS_PER_WORD).clamp(FEWEST_WORDS, self.most_words).next_power_of_two()
             as usize
     }
 
-    fn empty(&self) -> Box<[AtomicU64]> {
-        (0..self.wanted_words()).map(|_| AtomicU64::new(0)).collect()
+    fn empty(&self) -> Option<Words> {
+        self.storage.volatile_words(self.wanted_words()).ok()
     }
 }
 
@@ -163,7 +185,8 @@ mod tests {
     fn guesses(key_of: fn(u64) -> u64, len_of: fn(u64) -> u64) -> [(u64, u64); 2] {
         let storage = Sim::new(Medium::Tmpfs, Image::new()).storage(Access::ReadWrite);
         let mut pool = Pool::volatile(&storage, 64 << 10).unwrap();
-        let (mut loaded, read, mut all) = (Rows::new(0), Rows::new(RECORDS), Vec::new());
+        let rows = |records| Rows::new(&storage, records, u64::MAX);
+        let (mut loaded, read, mut all) = (rows(0), rows(RECORDS), Vec::new());
         for number in 0..RECORDS {
             let (key, value) = (key_of(number).to_be_bytes(), vec![0; len_of(number) as usize]);
             let record = Record::new(&key, &value).store(&mut pool).unwrap();

@@ -54,7 +54,7 @@ impl Table {
         let pool = open_pool()?;
         let hash_path =
             config.hash_path.then(|| HashPath::new(storage, pool.root(RECORDS), config.memory));
-        let rows = Rows::new(pool.root(RECORDS));
+        let rows = Rows::new(storage, pool.root(RECORDS), config.memory);
         Ok(Self { pool, tree, hash_path, rows, moved: Vec::new(), lagging: 0, new_in_a_row: 0 })
     }
 

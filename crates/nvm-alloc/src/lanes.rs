@@ -14,7 +14,7 @@ pub struct Lanes {
     chunk_bits: u32,
 }
 
-/// Blocks that follow each other in the region.
+/// Blocks that follow each other in the region, and on a disk the bytes between those that are near.
 pub struct Lane {
     start: u64,
     bytes: Scratch,
@@ -75,10 +75,10 @@ impl Lanes {
 }
 
 impl Lane {
-    /// Whether a block at `offset` can be added before the lane is drained.
+    /// Where the run ends.
     #[inline]
-    pub fn is_open_to(&self, offset: u64) -> bool {
-        self.start + self.bytes.len() as u64 == offset
+    pub fn end(&self) -> u64 {
+        self.start + self.bytes.len() as u64
     }
 
     #[inline]
@@ -86,7 +86,7 @@ impl Lane {
         self.bytes.len()
     }
 
-    /// Adds `padded` zeros at `offset`, to which the lane is open unless it is empty.
+    /// Adds `padded` zeros at `offset`, where the run ends unless it is empty.
     #[inline]
     pub fn add(&mut self, offset: u64, padded: usize) -> &mut [u8] {
         let start = self.bytes.len();

@@ -145,6 +145,29 @@ fn records_that_were_written_early_stop_verifying_when_rolled_back() {
     }
 }
 
+#[test]
+fn early_records_between_live_ones_share_their_writes_on_a_disk() {
+    let sim = Sim::new(Medium::Disk, Image::new());
+    let mut pool = Pool::open(&sim.storage(Access::ReadWrite), &OPTIONS).unwrap();
+    let old = Vec::from_iter((0..2000).map(|_| store(&mut pool, 40, 1).unwrap()));
+    old.iter().step_by(2).for_each(|&ptr| pool.free(ptr));
+    pool.sync().unwrap();
+
+    let padding = store(&mut pool, 20_000, 3).unwrap();
+    pool.write_early();
+    sim.start_trace();
+    let new = Vec::from_iter((0..1000).map(|_| store(&mut pool, 40, 2).unwrap()));
+    let writes = sim.take_trace().iter().filter(|step| matches!(step, Step::Write { .. })).count();
+    assert!((1..200).contains(&writes), "{writes}");
+    let kept = Vec::from_iter(old.into_iter().skip(1).step_by(2));
+    for _before_and_after_the_sync in 0..2 {
+        assert!(kept.iter().all(|&ptr| pool.read(ptr).unwrap() == [1; 40]));
+        assert!(new.iter().all(|&ptr| pool.read(ptr).unwrap() == [2; 40]));
+        pool.sync().unwrap();
+    }
+    pool.check([kept, new, vec![padding]].concat()).unwrap();
+}
+
 /// The commit before frees the space, so replaying it would void the records.
 #[test]
 fn records_that_were_written_early_survive_a_cut_after_any_write_of_their_commit() {

@@ -46,7 +46,10 @@ impl Tree {
         let Some(head) = end.next_head(record.key) else { return Ok(None) };
         let entry = Entry { head, record: record.store(pool)?, child: Ptr::NULL };
         pool.edit_parts(end.leaf, |payload| {
-            NodeMut::change(payload, |leaf| leaf.insert(end.count, entry))
+            NodeMut::change(payload, |leaf| {
+                debug_assert_eq!(leaf.count(), end.count, "the end was not forgotten");
+                leaf.insert(end.count, entry);
+            })
         })?;
         (end.last, end.count) = (head, end.count + 1);
         Ok(Some(entry.record))

@@ -148,6 +148,10 @@ impl<'a> NodeMut<'a> {
         Ok(())
     }
 
+    pub fn count(&self) -> usize {
+        self.header.kind.count.into()
+    }
+
     #[inline(always)]
     pub fn insert(&mut self, position: usize, entry: Entry) {
         let slot = usize::from(self.header.kind.count);

@@ -11,7 +11,7 @@ mod snapshot;
 use nvstore_emulator::Storage;
 use nvstore_engine_core::{
     Capabilities, Config, Direction, Engine, EngineSpec, Event, Footprint, KeyRange, Pin, Reader,
-    Record, Result, Tree, Updates, Visitor, check_patch, check_sizes,
+    Record, Result, Scratch, Tree, Updates, Visitor, check_patch, check_sizes,
 };
 use nvstore_nvm_alloc::{Pool, Ptr, RootId};
 use retention::Retention;
@@ -116,7 +116,12 @@ impl Engine for NvmCopyOnWrite {
             return Ok(false);
         };
         check_patch(old.value.len(), offset, bytes.len())?;
-        if !self.pool.is_new(ptr) {
+        if !self.pool.is_new(ptr) && self.pool.is_writing_early() {
+            let mut value = Scratch::default();
+            value.extend_from_slice(old.value);
+            value[offset..][..bytes.len()].copy_from_slice(bytes);
+            return self.put(key, &value).map(|()| true);
+        } else if !self.pool.is_new(ptr) {
             (ptr, _) = self.pool.duplicate(ptr)?;
             self.repoint(key, Some(ptr))?;
         }

@@ -3,7 +3,7 @@
 use nvstore_emulator::{Region, Result, claim};
 
 /// Shorter than any page, so that joining dirties no other.
-const WIDEST_GAP: u64 = 1024;
+pub const WIDEST_GAP: u64 = 1024;
 
 /// Nothing more is joined to this many bytes, which bounds the memory for them.
 const LONGEST_JOINED: usize = 256 << 10;

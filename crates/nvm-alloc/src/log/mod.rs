@@ -15,6 +15,7 @@ mod recovery;
 mod unlogged;
 
 pub use commit::{Failure, apply_volatile};
+pub use homes::WIDEST_GAP;
 
 use crate::Protocol;
 use crate::block::Framing;

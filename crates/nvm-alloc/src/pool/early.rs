@@ -7,7 +7,8 @@ use super::Pool;
 use crate::block::CHECKSUM;
 use crate::blocks::Blocks;
 use crate::heap::Heap;
-use crate::log::Log;
+use crate::lanes::Lane;
+use crate::log::{Log, WIDEST_GAP};
 use crate::{Ptr, Purpose};
 use nvstore_emulator::{Region, Result, Storage};
 
@@ -19,8 +20,8 @@ const RUNS_PER_CHUNK: usize = 4;
 
 #[derive(Default)]
 pub struct Early {
-    /// Bytes in the records that the open transaction has staged.
-    pub staged_bytes: usize,
+    /// Bytes in the open transaction's new records.
+    pub record_bytes: usize,
     /// Whether its further records are written early.
     pub is_on: bool,
     /// The records written since the last sync, and how many of them are committed.
@@ -32,8 +33,8 @@ pub struct Early {
 impl Early {
     #[inline]
     pub fn commit(&mut self) {
-        if self.staged_bytes != 0 {
-            (self.staged_bytes, self.is_on, self.committed) = (0, false, self.offsets.len());
+        if self.record_bytes != 0 {
+            (self.record_bytes, self.is_on, self.committed) = (0, false, self.offsets.len());
         }
     }
 
@@ -54,9 +55,15 @@ impl Pool {
     pub fn write_early(&mut self) {
         let Heap { blocks, format, .. } = &self.heap;
         let factor = if blocks.region.is_on_disk() { DISK_FACTOR } else { 1 };
-        if self.early.staged_bytes >= factor * format.geometry.log_size {
+        if self.early.record_bytes >= factor * format.geometry.log_size {
             self.early.is_on = true;
         }
+    }
+
+    /// Whether [`Pool::write_early`] has taken effect in the open transaction.
+    #[inline]
+    pub fn is_writing_early(&self) -> bool {
+        self.early.is_on
     }
 
     /// Stores a record whose payload of `len` bytes is `parts`.
@@ -65,12 +72,19 @@ impl Pool {
         let (ptr, padded) = self.heap.take_space(Purpose::Table, header + len)?;
         let Blocks { region, lanes, framing, .. } = &mut self.heap.blocks;
         let (offset, lane) = (ptr.offset(), lanes.lane(ptr.offset()));
-        let mut write = |offset, run: &[u8]| {
-            self.early.writes += 1;
-            write_run(&mut self.durable, region, offset, run)
+        let mut drain = |lane: &mut Lane, region: &mut Region| {
+            self.early.writes += u64::from(lane.len() > 0);
+            lane.drain(|offset, run| write_run(&mut self.durable, region, offset, run))
         };
-        if !lane.is_open_to(offset) {
-            lane.drain(&mut write)?;
+        let end = lane.end();
+        match offset.checked_sub(end) {
+            Some(0) => {}
+            // Each write is a system call. The bytes between change only after the lanes are drained.
+            Some(gap @ ..=WIDEST_GAP) if region.is_on_disk() && lane.len() > 0 => {
+                let between = region.read(end, gap as usize)?;
+                lane.add(end, between.len()).copy_from_slice(between);
+            }
+            _ => drain(lane, region)?,
         }
         let block = &mut lane.add(offset, padded)[..header + len];
         let mut start = header;
@@ -81,7 +95,7 @@ impl Pool {
         framing.seal(block, offset);
         self.early.offsets.push(offset);
         if lane.len() >= self.heap.format.geometry.chunk_size / RUNS_PER_CHUNK {
-            lane.drain(write)?;
+            drain(lane, region)?;
         }
         Ok(ptr)
     }
@@ -97,7 +111,7 @@ impl Pool {
     /// damaged pointer must not find a value that was never committed.
     pub(super) fn void_early(&mut self, first: usize) {
         let mut offsets = self.early.offsets.split_off(first);
-        (self.early.staged_bytes, self.early.is_on, self.early.committed) = (0, false, first);
+        (self.early.record_bytes, self.early.is_on, self.early.committed) = (0, false, first);
         // A poisoned pool's last commit may yet turn out to be durable.
         if offsets.is_empty() || self.is_poisoned {
             return;

@@ -236,7 +236,7 @@ impl Pool {
     /// A new block with a zeroed payload of `len` bytes.
     #[inline]
     pub fn allocate(&mut self, purpose: Purpose, len: usize) -> Result<(Ptr, &mut [u8])> {
-        self.admit(len)?;
+        self.admit(purpose, len)?;
         self.heap.allocate(purpose, [&[]; 3], len)
     }
 
@@ -244,21 +244,23 @@ impl Pool {
     #[inline(always)]
     pub fn store(&mut self, purpose: Purpose, parts: [&[u8]; 3]) -> Result<Ptr> {
         let len = parts.iter().map(|part| part.len()).sum();
-        self.admit(len)?;
-        if purpose == Purpose::Table {
-            if self.early.is_on {
-                return self.store_early(parts, len);
-            }
-            self.early.staged_bytes += BLOCK_HEADER + len;
+        self.admit(purpose, len)?;
+        if purpose == Purpose::Table && self.early.is_on {
+            return self.store_early(parts, len);
         }
         Ok(self.heap.allocate(purpose, parts, len)?.0)
     }
 
     #[inline]
-    fn admit(&self, len: usize) -> Result<()> {
+    fn admit(&mut self, purpose: Purpose, len: usize) -> Result<()> {
         self.ensure_writable()?;
         let (size, limit) = (len as u64, MAX_BLOCK as u64);
-        if size > limit { Err(Error::TooLarge { what: "a block", size, limit }) } else { Ok(()) }
+        if size > limit {
+            return Err(Error::TooLarge { what: "a block", size, limit });
+        } else if purpose == Purpose::Table {
+            self.early.record_bytes += BLOCK_HEADER + len;
+        }
+        Ok(())
     }
 
     /// A new block with the payload of another, which the caller has verified.
