@@ -10,6 +10,7 @@ mod checkpoint;
 mod hash_path;
 mod nvm;
 mod rows;
+mod shortcuts;
 mod table;
 mod traditional;
 

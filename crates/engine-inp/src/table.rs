@@ -1,8 +1,7 @@
 //! Records in a pool, updated where they lie.
 
-use crate::hash_path::{HashPath, KeyHash};
-use crate::rows::Rows;
-use nvstore_emulator::{Storage, reserve};
+use crate::shortcuts::{Key, Shortcuts};
+use nvstore_emulator::Storage;
 use nvstore_engine_core::{
     Config, Direction, Error, Event, Footprint, KeyRange, Record, Result, Sought, Tree, Updates,
     Visitor, check_patch, check_sizes,
@@ -17,25 +16,11 @@ const NODE_SIZE: usize = 1024;
 /// A longer value is replaced by a new block, which is written once and not through the log.
 const MAX_OVERWRITE: usize = 2048;
 
-/// After this many new keys in a row, the next is taken to be new.
-const MANY_NEW: u8 = 4;
-
-/// The room for more is given back after a sync.
-const KEPT_MOVES: usize = 16 << 10;
-
 pub struct Table {
     pub pool: Pool,
     tree: Tree,
-    hash_path: Option<HashPath>,
-    /// Used only with the hash path.
-    rows: Rows,
-    /// The keys given a new block since the last sync, which a rollback takes off the hash path.
-    moved: Vec<(KeyHash, Ptr)>,
-    /// How many of the last of them are new keys, and not on the path yet. They go there
-    /// together, so that their misses overlap.
-    lagging: usize,
-    /// How many of the last puts were of new keys.
-    new_in_a_row: u8,
+    /// `None` if the hash path is turned off.
+    shortcuts: Option<Shortcuts>,
 }
 
 impl AsMut<Pool> for Table {
@@ -52,19 +37,18 @@ impl Table {
     ) -> Result<Self> {
         let tree = Tree::new(config.node_size.unwrap_or(NODE_SIZE), Updates::InPlace)?;
         let pool = open_pool()?;
-        let hash_path =
-            config.hash_path.then(|| HashPath::new(storage, pool.root(RECORDS), config.memory));
-        let rows = Rows::new(storage, pool.root(RECORDS), config.memory);
-        Ok(Self { pool, tree, hash_path, rows, moved: Vec::new(), lagging: 0, new_in_a_row: 0 })
+        let shortcuts =
+            config.hash_path.then(|| Shortcuts::new(storage, pool.root(RECORDS), config.memory));
+        Ok(Self { pool, tree, shortcuts })
     }
 
     #[inline]
     pub fn get(&self, key: &[u8], value: &mut Vec<u8>) -> Result<bool> {
-        let hash = KeyHash::of(key);
-        let shortcut = self.candidate(key, hash).and_then(|ptr| Record::read(&self.pool, ptr).ok());
-        let record = match shortcut.filter(|record| record.key == key) {
+        let key = Key::of(key);
+        let shortcut = self.candidate(key).and_then(|ptr| Record::read(&self.pool, ptr).ok());
+        let record = match shortcut.filter(|record| record.key == key.bytes) {
             Some(record) => record,
-            None => match self.search(key, hash)? {
+            None => match self.search(key)? {
                 Some((_, record)) => record,
                 None => return Ok(false),
             },
@@ -78,16 +62,14 @@ impl Table {
     pub fn put(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
         check_sizes(key, value)?;
         self.pool.write_early();
-        let hash = KeyHash::of(key);
-        self.hash_path.iter().for_each(|path| path.prefetch(hash));
+        let (new, key) = (Record::new(key, value), self.about_to_write(key));
         self.pool.expect_write();
-        if let Some(record) = self.tree.append(&mut self.pool, Record::new(key, value))? {
-            self.pool.set_root(RECORDS, self.records() + 1);
-            self.note_new(key, hash, record);
+        if let Some(record) = self.tree.append(&mut self.pool, new)? {
+            self.note_change(key, None, Some(record));
             return Ok(());
         }
-        // Among new keys the path is not asked, since that would wait for its bucket.
-        let hit = (self.new_in_a_row < MANY_NEW).then(|| self.shortcut(key, hash)).flatten();
+        let is_likely_new = self.shortcuts.as_ref().is_some_and(Shortcuts::expects_new_key);
+        let hit = if is_likely_new { None } else { self.shortcut(key) };
         let hit = hit.map(|(ptr, old)| (ptr, fits_over(&old, value)));
         if let Some((ptr, true)) = hit {
             return self.overwrite(ptr, value);
@@ -96,19 +78,11 @@ impl Table {
         if let Some(ptr) = sought.record.filter(|_| hit.is_none() && value.len() <= MAX_OVERWRITE)
             && Record::read(&self.pool, ptr).is_ok_and(|old| fits_over(&old, value))
         {
-            self.note_found(key, hash, ptr);
+            self.note_found(key, ptr);
             return self.overwrite(ptr, value);
         }
-        let record = Record::new(key, value).store(&mut self.pool)?;
-        self.repoint(&sought, hash, Some(record))
-    }
-
-    #[inline]
-    fn overwrite(&mut self, record: Ptr, value: &[u8]) -> Result<()> {
-        if self.new_in_a_row != 0 {
-            self.new_in_a_row = 0;
-        }
-        Record::edit_value(&mut self.pool, record).map(|old| old.copy_from_slice(value))
+        let record = new.store(&mut self.pool)?;
+        self.repoint(key, &sought, Some(record))
     }
 
     pub fn put_note(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
@@ -118,11 +92,11 @@ impl Table {
     #[inline]
     pub fn patch(&mut self, key: &[u8], offset: usize, bytes: &[u8]) -> Result<bool> {
         self.pool.ensure_writable()?;
-        let hash = KeyHash::of(key);
+        let key = Key::of(key);
         self.pool.expect_write();
-        let (ptr, len) = match self.shortcut(key, hash) {
+        let (ptr, len) = match self.shortcut(key) {
             Some((ptr, record)) => (ptr, record.value.len()),
-            None => match self.search(key, hash)? {
+            None => match self.search(key)? {
                 Some((ptr, record)) => (ptr, record.value.len()),
                 None => return Ok(false),
             },
@@ -130,15 +104,14 @@ impl Table {
         // The length that refuses a patch may be damaged.
         check_patch(len, offset, bytes.len())
             .or_else(|refusal| self.pool.read(ptr).and(Err(refusal)))?;
-        Record::patch(&mut self.pool, ptr, key, offset, bytes).map(|()| true)
+        Record::patch(&mut self.pool, ptr, key.bytes, offset, bytes).map(|()| true)
     }
 
     pub fn delete(&mut self, key: &[u8]) -> Result<bool> {
         self.pool.ensure_writable()?;
-        let hash = KeyHash::of(key);
-        self.hash_path.iter().for_each(|path| path.prefetch(hash));
+        let key = self.about_to_write(key);
         let sought = self.seek(key)?;
-        self.repoint(&sought, hash, None).map(|()| sought.record.is_some())
+        self.repoint(key, &sought, None).map(|()| sought.record.is_some())
     }
 
     pub fn scan(&self, range: KeyRange, direction: Direction, visit: &mut Visitor) -> Result<()> {
@@ -159,10 +132,8 @@ impl Table {
     #[inline]
     pub fn sync(&mut self) -> Result<()> {
         self.pool.sync().inspect_err(|_| self.forget_moved())?;
-        if !self.moved.is_empty() {
-            self.catch_up();
-            self.moved.clear();
-            self.moved.shrink_to(KEPT_MOVES);
+        if let Some(shortcuts) = &mut self.shortcuts {
+            shortcuts.note_sync(self.pool.root(RECORDS));
         }
         Ok(())
     }
@@ -170,10 +141,8 @@ impl Table {
     /// Moves blocks for [`Pool::shrink`].
     pub fn relocate(&mut self, blocks: &[Ptr]) -> Result<()> {
         let mut root = self.root();
-        let forget = |key: &[u8]| {
-            self.hash_path.iter().for_each(|path| path.set(KeyHash::of(key), None));
-            self.rows.forget(key);
-        };
+        let forget =
+            |key: &[u8]| self.shortcuts.iter().for_each(|all| all.note_relocated(Key::of(key)));
         for &block in blocks {
             self.tree.relocate(&mut self.pool, &mut root, block, forget)?;
         }
@@ -190,7 +159,7 @@ impl Table {
     }
 
     pub fn footprint(&self) -> Footprint {
-        let index = self.hash_path.as_ref().map_or(0, HashPath::bytes) + self.rows.bytes();
+        let index = self.shortcuts.as_ref().map_or(0, Shortcuts::bytes);
         Footprint::from(self.pool.usage()) + Footprint { index, ..Footprint::default() }
     }
 
@@ -208,100 +177,75 @@ impl Table {
     }
 
     #[inline(always)]
-    fn candidate(&self, key: &[u8], hash: KeyHash) -> Option<Ptr> {
-        let path = self.hash_path.as_ref()?;
-        path.prefetch(hash);
-        self.rows.prefetch(&self.pool, key);
-        path.candidate(hash)
+    fn about_to_write<'k>(&self, key: &'k [u8]) -> Key<'k> {
+        let key = Key::of(key);
+        self.shortcuts.iter().for_each(|shortcuts| shortcuts.prefetch(key));
+        key
+    }
+
+    #[inline(always)]
+    fn candidate(&self, key: Key) -> Option<Ptr> {
+        self.shortcuts.as_ref()?.candidate(&self.pool, key)
     }
 
     /// The key's record by the hash path, unverified: for callers that verify it as they edit it.
     #[inline(always)]
-    fn shortcut(&self, key: &[u8], hash: KeyHash) -> Option<(Ptr, Record<'_>)> {
-        let ptr = self.candidate(key, hash)?;
+    fn shortcut(&self, key: Key) -> Option<(Ptr, Record<'_>)> {
+        let ptr = self.candidate(key)?;
         let record = Record::read_unverified(&self.pool, ptr).ok()?;
-        (record.key == key).then_some((ptr, record))
+        (record.key == key.bytes).then_some((ptr, record))
     }
 
     /// The key's record by the tree.
     #[inline(never)]
-    fn search(&self, key: &[u8], hash: KeyHash) -> Result<Option<(Ptr, Record<'_>)>> {
-        let found = Tree::get(&self.pool, self.root(), key)?;
-        found.inspect(|&(ptr, _)| self.note_found(key, hash, ptr));
-        Ok(found)
+    fn search(&self, key: Key) -> Result<Option<(Ptr, Record<'_>)>> {
+        let found = Tree::get(&self.pool, self.root(), key.bytes)?;
+        Ok(found.inspect(|&(ptr, _)| self.note_found(key, ptr)))
     }
 
     #[inline]
-    fn note_found(&self, key: &[u8], hash: KeyHash, record: Ptr) {
-        if let Some(path) = &self.hash_path {
-            path.set(hash, Some(record));
-            self.rows.note_found(&self.pool, key, record);
-        }
+    fn note_found(&self, key: Key, record: Ptr) {
+        self.shortcuts.iter().for_each(|shortcuts| shortcuts.note_found(&self.pool, key, record));
     }
 
     #[inline]
-    fn seek<'k>(&mut self, key: &'k [u8]) -> Result<Sought<'k>> {
+    fn seek<'k>(&mut self, key: Key<'k>) -> Result<Sought<'k>> {
         let root = self.root();
-        self.tree.seek(&mut self.pool, root, key)
+        self.tree.seek(&mut self.pool, root, key.bytes)
+    }
+
+    #[inline]
+    fn overwrite(&mut self, record: Ptr, value: &[u8]) -> Result<()> {
+        self.shortcuts.iter_mut().for_each(Shortcuts::note_old_key);
+        Record::edit_value(&mut self.pool, record).map(|old| old.copy_from_slice(value))
     }
 
     /// Gives the key another record or none, and frees the one that it had.
-    fn repoint(&mut self, sought: &Sought, hash: KeyHash, record: Option<Ptr>) -> Result<()> {
-        let (mut root, key, old) = (self.root(), sought.key, sought.record);
+    fn repoint(&mut self, key: Key, sought: &Sought, record: Option<Ptr>) -> Result<()> {
+        let mut root = self.root();
         self.tree.set_sought(&mut self.pool, &mut root, sought, record)?;
         self.pool.set_root(TREE, root.to_bits());
+        self.note_change(key, sought.record, record);
+        Ok(())
+    }
+
+    /// Follows up the replacement of a key's record in the tree.
+    #[inline(always)]
+    fn note_change(&mut self, key: Key, old: Option<Ptr>, record: Option<Ptr>) {
         let records =
             (self.records() + u64::from(record.is_some())).saturating_sub(u64::from(old.is_some()));
         self.pool.set_root(RECORDS, records);
         old.into_iter().for_each(|old| self.pool.free(old));
-        match (old, record) {
-            (None, Some(record)) => self.note_new(key, hash, record),
-            (None, None) => {}
-            (Some(_), _) => self.note_replaced(key, hash, record),
-        }
-        Ok(())
-    }
-
-    #[inline]
-    fn note_new(&mut self, key: &[u8], hash: KeyHash, record: Ptr) {
-        if self.hash_path.is_some() {
-            reserve(&mut self.moved, 1);
-            self.moved.push((hash, record));
-            self.lagging += 1;
-            self.new_in_a_row = self.new_in_a_row.saturating_add(1);
-            self.rows.note_new(&self.pool, key, record, self.records());
-        }
-    }
-
-    fn note_replaced(&mut self, key: &[u8], hash: KeyHash, record: Option<Ptr>) {
-        self.new_in_a_row = 0;
-        self.catch_up();
-        if let Some(path) = &self.hash_path {
-            path.set(hash, record);
-            self.rows.forget(key);
-            self.moved.extend(record.map(|record| (hash, record)));
-        }
-    }
-
-    /// Fits the hash path to the records, and gives it those that it lacks.
-    #[inline]
-    fn catch_up(&mut self) {
-        if let Some(path) = &mut self.hash_path {
-            path.fit(self.pool.root(RECORDS));
-            path.set_all(&self.moved[self.moved.len() - std::mem::take(&mut self.lagging)..]);
+        match (&mut self.shortcuts, old, record) {
+            (Some(shortcuts), None, Some(new)) => shortcuts.note_new(&self.pool, key, new, records),
+            (Some(shortcuts), Some(_), _) => shortcuts.note_replaced(key, record, records),
+            _ => {}
         }
     }
 
     fn forget_moved(&mut self) {
         self.tree.forget_end();
-        self.lagging = 0;
-        if let Some(path) = &self.hash_path {
-            self.moved.iter().for_each(|&(hash, _)| path.set(hash, None));
-        }
-        // Readers may note the blocks of committed transactions again, until those are synced.
-        if self.pool.is_synced() {
-            self.moved.clear();
-        }
+        self.shortcuts.iter_mut().for_each(|shortcuts| shortcuts.note_undone(&self.pool));
     }
 }
 

@@ -17,8 +17,7 @@ pub(super) struct Step {
 /// Where a key is or belongs. It holds until the tree changes, or is searched again.
 #[must_use]
 pub struct Sought<'k> {
-    /// The key.
-    pub key: &'k [u8],
+    pub(super) key: &'k [u8],
     pub(super) is_packed: bool,
     /// The key's record, unverified.
     pub record: Option<Ptr>,
