@@ -229,7 +229,7 @@ mod tests {
         NodeMut::change(&mut payload, |node| node.insert(0, Entry::new_zeroed())).unwrap();
         let repoint = |node: &mut NodeMut| node.set_record(0, Ptr::NULL);
         assert!(NodeMut::change(&mut payload, repoint).is_ok());
-        payload[size_of::<Header>()] = 200;
+        payload[size_of::<Header>()] = 1;
         assert!(matches!(NodeMut::change(&mut payload, repoint), Err(Error::Corrupt(_))));
     }
 }
